@@ -1,0 +1,11 @@
+from . import psf as psf
+from . import spectra as spectra
+from .api.restoration import Restoration as Restoration
+from .api.restoration import restore as restore
+from .api.selection import select_model as select_model
+from .api.selection import select_psf as select_psf
+from .api.simulation import Simulation as Simulation
+from .api.simulation import simulate as simulate
+from .errors import InputError as InputError
+from .evidence.levels import LevelPrior as LevelPrior
+from .inference.selection import Selection as Selection

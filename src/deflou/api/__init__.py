@@ -1,0 +1,1 @@
+"""The public verbs. They check input and build observations; they know no paths."""

@@ -1,0 +1,142 @@
+"""A restoration whose models are chosen, ready to be carried out piece by piece."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from deflou.api.inputs import Image, Pixels, checked_psf, is_periodic, psf_per_band
+from deflou.api.plan import Candidates, Piece, Plan
+from deflou.api.survey import Patch
+from deflou.api.tiling import DEFAULT_MEMORY, Tile, tile_shape, tiles
+from deflou.arrays import Array, Seed, result_type
+from deflou.progress import track
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One tile of one band. Its seed makes random results independent of the order of work."""
+
+    band: Pixels
+    plan: Plan
+    tile: Tile
+    periodic: bool
+    seed: tuple[int, ...]
+
+    @property
+    def index(self) -> tuple[Any, ...]:
+        """Where the result goes in the whole array."""
+        return self.band.index(self.tile.inner)
+
+    def run(self, device: Any = None) -> Piece:
+        return self.plan.apply(Patch.read(self.band, self.tile.outer), self.periodic, device)
+
+    def layer(self, piece: Piece, name: str, draw: int = 0) -> Array:
+        """The kept part of ``image``, ``std``, ``sample``, ``residual``, ``noise_std`` or ``mask``."""
+        random = [np.random.default_rng([*self.seed, draw])] if name in ("std", "sample") else []
+        return getattr(piece, name)(*random)[self.tile.kept]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The image, each band's plan, and what was done to the input on the way."""
+
+    image: Image
+    plans: tuple[Plan, ...]
+    periodic: bool
+    notes: tuple[str, ...]
+    seed: int
+    memory: int
+    _kept: dict[int, Piece] = field(default_factory=dict)
+
+    @classmethod
+    def prepare(
+        cls,
+        image: Image,
+        psf: Any,
+        *,
+        prior: Any = "auto",
+        noise: Any = "auto",
+        boundary: str = "unknown",
+        psf_oversampling: Any = 1,
+        max_memory: int | None = None,
+        rng: Seed = 0,
+    ) -> "Job":
+        bands, periodic = image.bands, is_periodic(boundary)
+        candidates = Candidates.named(prior, noise, len(bands[0].shape))
+        seed, given = int(np.random.default_rng(rng).integers(1 << 62)), psf_per_band(psf, image)
+        notes: list[str] = []
+        distinct = {
+            id(each): each for each in given
+        }  # bands that share a PSF share its preparation
+        ready = {
+            key: checked_psf(each, bands[0].shape, psf_oversampling, periodic, notes)
+            for key, each in distinct.items()
+        }
+        plans = []
+        for number in track(range(len(bands)), "Choosing the model"):
+            plan = Plan.fit(
+                bands[number],
+                ready[id(given[number])],
+                candidates,
+                periodic,
+                np.random.default_rng(seed),
+            )
+            notes += [
+                f"Channel {number}: {note}" if len(bands) > 1 else note for note in plan.notes
+            ]
+            plans.append(plan)
+        return cls(
+            image,
+            tuple(plans),
+            periodic,
+            tuple(dict.fromkeys(notes)),
+            seed,
+            max_memory or DEFAULT_MEMORY,
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.image.pixels.data.shape)
+
+    def dtype(self, layer: str) -> np.dtype:
+        return np.dtype(bool) if layer == "mask" else result_type(self.image.pixels.data.dtype)
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The shape of a tile without its halo, the same in every band."""
+        shape = self.image.bands[0].shape
+        return tuple(
+            np.min([tile_shape(shape, plan, self.memory) for plan in self.plans], 0).tolist()
+        )
+
+    def tasks(self) -> list[Task]:
+        sides, tasks = self.sides, []
+        for number, (band, plan) in enumerate(zip(self.image.bands, self.plans, strict=True)):
+            parts = tiles(band.shape, sides, plan, self.periodic)
+            periodic = self.periodic and len(parts) == 1
+            tasks += [
+                Task(band, plan, tile, periodic, (self.seed, number, i))
+                for i, tile in enumerate(parts)
+            ]
+        return tasks
+
+    def pieces(self) -> Iterator[tuple[Task, Piece]]:
+        """Carry out every task. The pieces are kept for next time while they fit in memory."""
+        tasks = self.tasks()
+        keep = (
+            4 * self.plans[0].prior.floats_per_pixel * np.prod(self.shape, dtype=float)
+            < 2 * self.memory
+        )
+        for number in track(range(len(tasks)), "Tiles"):
+            piece = self._kept.get(number) or tasks[number].run(self.image.device)
+            if keep:
+                self._kept[number] = piece
+            yield tasks[number], piece
+
+    def assemble(self, layer: str, draw: int = 0) -> Array:
+        whole = np.empty(self.shape, self.dtype(layer))
+        for task, piece in self.pieces():
+            whole[task.index] = task.layer(piece, layer, draw)
+        return whole

@@ -1,0 +1,61 @@
+"""Priors on a level: the precision that divides the object's or the noise's spectrum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from deflou.arrays import Array
+from deflou.errors import InputError
+
+
+@dataclass(frozen=True)
+class LevelPrior:
+    """The density ``g^(shape - 1) exp(-rate g)`` between `low` and `high`, normalised.
+
+    Build one with `uniform`, `log_uniform` or `gamma`.
+    """
+
+    shape: float
+    rate: float
+    low: float
+    high: float
+
+    @classmethod
+    def uniform(cls, low: float, high: float) -> "LevelPrior":
+        """The paper's prior."""
+        if not 0 <= low < high < np.inf:
+            raise InputError(f"a uniform prior needs 0 <= low < high, got ({low}, {high})")
+        return cls(1, 0, low, high)
+
+    @classmethod
+    def log_uniform(cls, low: float, high: float) -> "LevelPrior":
+        """Every factor of ten between the bounds is equally likely."""
+        if not 0 < low < high < np.inf:
+            raise InputError(f"a log-uniform prior needs 0 < low < high, got ({low}, {high})")
+        return cls(0, 0, low, high)
+
+    @classmethod
+    def gamma(cls, shape: float, rate: float) -> "LevelPrior":
+        """The conjugate prior, of mean ``shape / rate``."""
+        if not (0 < shape < np.inf and 0 < rate < np.inf):
+            raise InputError(f"a gamma prior needs a positive shape and rate, got {shape}, {rate}")
+        return cls(shape, rate, 0, np.inf)
+
+    @property
+    def log_bounds(self) -> tuple[float, float]:
+        """Finite, even where the bounds are 0 or infinite."""
+        return float(np.log(max(self.low, 1e-290))), float(np.log(min(self.high, 1e290)))
+
+    @property
+    def log_mass(self) -> float:
+        """The log of the integral that normalises the density."""
+        if self.rate:
+            return float(gammaln(self.shape) - self.shape * np.log(self.rate))
+        return float(np.log(self.high - self.low if self.shape else np.log(self.high / self.low)))
+
+    def log_density(self, log_level: Array) -> Array:
+        """The density of the level's log."""
+        low, high = self.log_bounds
+        value = self.shape * log_level - self.rate * np.exp(np.minimum(log_level, high))
+        return np.where((low <= log_level) & (log_level <= high), value - self.log_mass, -np.inf)

@@ -1,0 +1,122 @@
+"""The data's power per frequency: all that a stationary Gaussian model sees of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from scipy import fft, ndimage
+
+from deflou.arrays import Array, Shape
+from deflou.grid import Frequencies, forward, frequencies, half_shape, inverse, multiplicity
+from deflou.observation import Observation
+from deflou.operators import squared, transfer
+
+_TAPER = 0.12  # the share of each axis over which a real edge fades out
+
+
+@dataclass(frozen=True, eq=False)
+class Periodogram:
+    """Groups of Fourier modes; within a group, all have one variance under any model.
+
+    Attributes
+    ----------
+    frequencies : tuple of ndarray
+        Broadcastable to the shape of the other arrays.
+    gain : ndarray
+        The PSF's squared gain.
+    power : ndarray
+        The sum of the squares of the group's modes, under the unitary transform.
+    count : ndarray
+        How many independent real modes the group holds.
+    grid : tuple of int
+        The grid that was transformed.
+    """
+
+    frequencies: Frequencies
+    gain: Array
+    power: Array
+    count: Array
+    grid: Shape
+
+    @classmethod
+    def exact(cls, data: Array, psf: Array, with_mean: bool) -> "Periodogram":
+        """Of periodic data; zero frequency counts only `with_mean`."""
+        count = multiplicity(data.shape).copy()
+        count.flat[0] = with_mean
+        power = squared(forward(data, data.ndim)) * count / data.size
+        gain = squared(transfer(psf, data.shape))
+        return cls(frequencies(data.shape), gain, power, count, data.shape)
+
+    @classmethod
+    def whittle(cls, tiles: Sequence[Observation]) -> "Periodogram":
+        """Of tiles of one shape, without their means; real edges and wide holes are tapered."""
+        first = tiles[0]
+        shape = first.data.shape
+        grid = shape if first.periodic else tuple(fft.next_fast_len(n, True) for n in shape)
+        lines = [np.ones(n) if first.periodic else _taper(n) for n in shape]
+        edges = reduce(np.multiply.outer, lines)
+        power, second, fourth = np.zeros(half_shape(grid)), 0.0, 0.0
+        for tile in tiles:
+            window = edges if tile.bad is None else edges * _around_holes(tile.bad)
+            tapered = window * (tile.data - np.vdot(window, tile.data) / window.sum())
+            padded = np.pad(tapered, [(0, g - n) for g, n in zip(grid, shape, strict=True)])
+            power += squared(forward(padded, len(grid)))
+            second, fourth = (
+                second + np.vdot(window, window),
+                fourth + np.sum(window**2 * window**2),
+            )
+        count = multiplicity(grid) * (second**2 / fourth / np.prod(grid))
+        count.flat[0] = 0
+        result = cls(frequencies(grid), np.ones(1), power * count / second, count, grid)
+        return result.blurred_by(first.psf, None if first.periodic else shape)
+
+    def blurred_by(self, psf: Array, tapered: Shape | None) -> "Periodogram":
+        """With the gain of `psf`, as it shows through the taper of a frame of that shape."""
+        if tapered is None:
+            return replace(self, gain=squared(transfer(psf, self.grid)))
+        # A taper multiplies autocorrelations, which fills the zeros of the gain a little.
+        wide = tuple(fft.next_fast_len(2 * n - 1, True) for n in psf.shape)
+        lags = fft.fftshift(inverse(squared(transfer(psf, wide)).astype(complex), wide))
+        for axis, n in enumerate(tapered):
+            own = fft.irfft(squared(fft.rfft(_taper(n), 2 * n)))
+            distance = np.minimum(abs(np.arange(wide[axis]) - wide[axis] // 2), n)
+            np.moveaxis(lags, axis, -1)[...] *= own[distance] / own[0]
+        return replace(self, gain=np.maximum(transfer(lags, self.grid).real, 0))
+
+    def pooled(self) -> "Periodogram":
+        """With modes of similar radius and gain merged: valid for radial spectra only."""
+        axial = len(self.grid) == 3
+        lateral = sum(f**2 for f in self.frequencies[axial:]) + np.zeros(1)
+        radii = [self.frequencies[0] ** 2, lateral] if axial else [lateral]
+        key = (np.log(np.float32(self.gain + 1e-14)) * -2 + 8).clip(0, 79).astype(np.intp)
+        for radius in radii:
+            key = key * 96 + (np.log(radius + 1e-9) * (-2 if axial else -4.5)).astype(np.intp)
+        key = key.ravel()
+        count = np.bincount(key, self.count.ravel())
+        kept = count > 0
+
+        def total(values: Array) -> Array:
+            return np.bincount(key, values.ravel())[kept]
+
+        *first, last = (np.sqrt(total(r * self.count) / count[kept]) for r in radii)
+        zeros = [np.zeros(1)] * (len(self.grid) - len(radii))
+        gain = total(self.gain * self.count) / count[kept]
+        return Periodogram((*first, *zeros, last), gain, total(self.power), count[kept], self.grid)
+
+    def average(self, spectrum: Array) -> float:
+        """The pixel variance that a spectrum at these frequencies implies."""
+        return float(np.sum(spectrum * self.count) / self.count.sum())
+
+
+def _taper(n: int) -> Array:
+    distance = np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5
+    width = max(_TAPER * n, min(8, n / 2))
+    return np.sin(np.pi / 2 * np.minimum(distance / width, 1)) ** 2
+
+
+def _around_holes(bad: Array) -> Array:
+    wide = ndimage.uniform_filter(bad.astype(np.float32), 9) > 0.6
+    if not wide.any() or wide.mean() > 0.9:
+        return np.ones(1)
+    return ndimage.gaussian_filter(1.0 - ndimage.maximum_filter(wide, 7), 3) + 1e-9

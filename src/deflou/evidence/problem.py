@@ -1,0 +1,81 @@
+"""What every estimator is given, and what it returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from deflou.arrays import Array
+from deflou.evidence.exact import integrate
+from deflou.evidence.levels import LevelPrior
+from deflou.evidence.likelihood import Likelihood
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One model's score; NaN if it could not be computed.
+
+    `error` is its standard error and `mixing` the chains' R-hat, for Monte Carlo estimates.
+    """
+
+    score: float
+    error: float = 0.0
+    mixing: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The posterior of one model's two levels. A *point* is their two logs, on the last axis.
+
+    `modes` holds ``log t``, the counts and the whitened powers, where the model is circulant.
+    `error` is the standard error, in nats, of the log likelihood itself.
+    """
+
+    likelihood: Likelihood
+    priors: tuple[LevelPrior, LevelPrior]
+    modes: tuple[Array, Array, Array] | None = None
+    error: float = 0.0
+
+    @cached_property
+    def exact(self) -> tuple[float, Array]:
+        """The log evidence and the posterior's peak."""
+        return integrate(self.likelihood, self.priors)
+
+    @property
+    def bounds(self) -> Array:
+        return np.array([prior.log_bounds for prior in self.priors])
+
+    def log_likelihood(self, points: Array) -> Array:
+        return self.likelihood(points[..., 0], points[..., 1])
+
+    def log_prior(self, points: Array) -> Array:
+        return sum((p.log_density(points[..., i]) for i, p in enumerate(self.priors)), np.zeros(()))
+
+    def log_posterior(self, points: Array) -> Array:
+        """Not normalised: its integral is the evidence."""
+        return self.log_likelihood(points) + self.log_prior(points)
+
+    @cached_property
+    def peak(self) -> tuple[Array, Array]:
+        """The posterior's peak, and the covariance of the Gaussian that has its curvature."""
+        point, h = self.exact[1], 1e-3
+        stencil = h * np.stack(np.meshgrid(*[[-1, 0, 1]] * 2, indexing="ij"), -1)
+        shapes, rates = np.array([(p.shape, p.rate) for p in self.priors]).T
+        for _ in range(4):
+            around = point + stencil
+            f = self.log_likelihood(around) + around @ shapes - np.exp(around) @ rates
+            slope = np.array([f[2, 1] - f[0, 1], f[1, 2] - f[1, 0]]) / (2 * h)
+            cross = (f[2, 2] + f[0, 0] - f[0, 2] - f[2, 0]) / 4
+            bends = [f[2, 1] - 2 * f[1, 1] + f[0, 1], f[1, 2] - 2 * f[1, 1] + f[1, 0]]
+            values, vectors = np.linalg.eigh(
+                -np.array([[bends[0], cross], [cross, bends[1]]]) / h**2
+            )
+            curvature = (vectors * np.maximum(values, 0.05)) @ vectors.T
+            moved = np.clip(point + np.linalg.solve(curvature, slope), *self.bounds.T)
+            if not self.log_posterior(moved) > self.log_posterior(point):
+                break
+            point = moved
+        point = np.clip(point, *(self.bounds + np.array([1e-12, -1e-12])).T)
+        # Against a bound the posterior decays exponentially, over 1 / slope.
+        pressed = np.isclose(point[:, None], self.bounds, 0, 1e-3).any(1)
+        return point, np.linalg.inv(curvature + np.diag(2 * np.pi * (slope * pressed) ** 2))

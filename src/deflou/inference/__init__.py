@@ -1,0 +1,1 @@
+"""Fits models, chooses among them and builds posteriors. It knows no prior by name."""

@@ -1,0 +1,20 @@
+"""The priors by name, and those that compete by default."""
+
+from deflou.models.gaussian import GaussianPrior
+from deflou.models.learned import LearnedPrior
+from deflou.models.nonnegative import FluorescencePrior, SparsePrior
+from deflou.models.prior import Prior
+from deflou.spectra import PowerLaw, Spectrum
+
+DEFAULT_PRIORS: tuple[Prior, ...] = (
+    FluorescencePrior(),
+    SparsePrior(),
+    LearnedPrior(),
+    GaussianPrior(),
+)
+PRIORS = {prior.name: prior for prior in DEFAULT_PRIORS}
+
+
+def scene_spectra(ndim: int) -> tuple[Spectrum, ...]:
+    """The spectra that suit real scenes; a volume's voxels need not be cubes."""
+    return (PowerLaw(aspect=None) if ndim == 3 else PowerLaw(),)

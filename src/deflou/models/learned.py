@@ -1,0 +1,64 @@
+"""The learned prior: a small network between exact Gaussian data steps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from deflou.arrays import Array
+from deflou.grid import frequencies
+from deflou.models import network
+from deflou.models.prior import Posterior, Prior
+from deflou.models.stationary import Model
+from deflou.observation import Observation
+from deflou.operators import squared, transfer
+from deflou.progress import track
+
+
+@dataclass(frozen=True)
+class LearnedPrior(Prior):
+    """Scenes with edges and texture, in 2-D. The data must be scaled to a spread of about 1.
+
+    Each stage takes the last estimate as the mean of a Gaussian prior, finds the posterior mean,
+    and lets the network clean it. The network never sees the PSF, the edges or the mask.
+    """
+
+    name = "learned"
+    floats_per_pixel = 110
+
+    def refusal(self, ndim: int) -> str | None:
+        return None if ndim == 2 else "it restores 2-D images only"
+
+    def posterior(self, observation: Observation, model: Model) -> Posterior:
+        frame, system = observation.frame, model.system(observation)
+        data = frame.extend(observation.data)[None]
+        shape = np.log((sum(f**2 for f in frequencies(frame.grid, data.dtype)) + 0.02**2) / 0.2**2)
+        estimate, filled, memory = np.zeros_like(data), data, None
+        for unit, level, slope, offsets in track(
+            network.plan(_information(observation, model)), "Restoring"
+        ):
+            step = replace(system, prior=np.exp(level - slope * shape)[None])
+            predicted = 0 if memory is None else step.blur(estimate)
+            left = step.complete(data - predicted, filled - predicted)
+            correction, filled = step.apply(step.gain, left), left + predicted
+            estimate += correction
+            hint = correction[0] * (0 if memory is None else 1 / unit)
+            update, memory = network.stage(estimate[0] / unit, hint, memory, offsets)
+            estimate += unit * update
+
+        def std(rng: np.random.Generator) -> Array:
+            assert memory is not None
+            # The network is unaware of missing data, which cost what they cost the Gaussian model.
+            variance = system.std(rng)[0] ** 2
+            ratio = ndimage.uniform_filter(variance / np.median(frame.crop(variance)), 3)
+            return unit * network.error(memory, frame.grid) * np.sqrt(np.maximum(ratio, 1))
+
+        return Posterior(estimate[0], std)
+
+
+def _information(observation: Observation, model: Model) -> Array:
+    grid, dtype = network.PLANNER_GRID, np.dtype(float)
+    noise = model.noise.typical_variance(observation) * model.colour(grid, dtype)
+    noise = noise + model.noise.psf_error**2 * model.scene_spectrum(grid, dtype)
+    # Beyond the signal-to-noise ratios of its training, the network is asked to do its best there.
+    return np.minimum(squared(transfer(observation.psf, grid)) / noise, 1e6)

@@ -1,0 +1,189 @@
+"""Priors for light that adds to a dark background: stars, galaxies, spots and fluorescence."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import ClassVar
+
+import numpy as np
+from scipy import ndimage
+
+from deflou.arrays import Array, thinned
+from deflou.grid import filtered, forward, inverse, spectral_mean
+from deflou.models.prior import Posterior, Prior
+from deflou.models.stationary import Model
+from deflou.observation import Observation
+from deflou.operators import blob, squared, transfer
+from deflou.progress import track
+from deflou.solvers.nonnegative import Penalty, descend
+
+_SKY_WIDTH = 24.0  # pixels over which the background is smooth
+_DARK = 0.3  # the median must lie within this share of the range, from the bottom
+
+
+@dataclass(frozen=True)
+class _NonNegativePrior(Prior):
+    """The scene is a smooth background plus Gaussian atoms with non-negative amplitudes."""
+
+    widths: ClassVar[tuple[float, ...]]
+    threshold: ClassVar[float]
+    steps: int
+
+    def objection(self, tiles: Sequence[Observation]) -> str | None:
+        smooth = [ndimage.uniform_filter(tile.data, 3) for tile in tiles]
+        good = [
+            x.ravel() if t.bad is None else x[~t.bad] for x, t in zip(smooth, tiles, strict=True)
+        ]
+        low, middle = np.quantile(thinned(np.concatenate(good), 1 << 13), (0.01, 0.5))
+        dark = middle - low < _DARK * (max(x.max() for x in good) - low)
+        return None if dark else "the image has no dark background"
+
+    def posterior(self, observation: Observation, model: Model) -> Posterior:
+        scene = self._solve(observation, model)
+        return Posterior(scene, lambda rng: self._std(observation, model, scene, rng))
+
+    def _solve(self, observation: Observation, model: Model) -> Array:
+        fit = _Fit(observation, model, self.widths, self.threshold)
+        for _ in track(range(self.steps), "Restoring"):
+            fit.advance(1)
+        return fit.scene()
+
+    def _std(
+        self, observation: Observation, model: Model, scene: Array, rng: np.random.Generator
+    ) -> Array:
+        """Observe a known scene like this one, restore it, and relate the error to the light."""
+        frame = observation.frame
+        truth = self._plausible(scene, rng)
+        blurred = frame.crop(
+            filtered(truth, transfer(observation.psf, frame.grid, scene.dtype), frame.grid)
+        )
+        again = replace(observation, data=blurred + model.draw_noise(observation, rng))
+        found = self._solve(again, model)
+        seen = np.ones(frame.shape, bool) if observation.bad is None else ~observation.bad
+        light, error = frame.crop(_light(found))[seen], frame.crop(found - truth)[seen] ** 2
+        # Groups of pixels double in size from the brightest down, as the bright ones are rare.
+        order, cuts = np.argsort(-light), 24 * 1.6 ** np.arange(64)
+        groups = [
+            g for g in np.split(order, cuts[cuts < 0.7 * len(order)].astype(int))[::-1] if len(g)
+        ]
+        levels, variances = np.array([(light[g].mean(), error[g].mean()) for g in groups]).T
+        stds, here = np.sqrt(np.maximum.accumulate(variances)), _light(scene)
+        std = np.interp(here, levels, stds) * np.maximum(here / (levels[-1] + 1e-30), 1)
+        # Where the pixels around were not seen, the light itself is in doubt.
+        gain = transfer(abs(observation.psf) / abs(observation.psf).sum(), frame.grid)
+        covered = np.clip(filtered(frame.pad(seen.astype(float)), gain.conj(), frame.grid), 0.01, 1)
+        return (std / covered).astype(scene.dtype)
+
+    def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
+        """The estimate is easier to restore than the truth was: give it the detail that it lacks."""
+        raise NotImplementedError
+
+
+def _light(scene: Array) -> Array:
+    smooth = ndimage.gaussian_filter(scene, 1.0, mode="wrap")
+    return np.maximum(smooth - np.quantile(thinned(smooth), 0.2), 0)
+
+
+@dataclass(frozen=True)
+class SparsePrior(_NonNegativePrior):
+    """Few points and blobs, each at least three standard deviations above the noise."""
+
+    name = "sparse"
+    floats_per_pixel = 50
+    widths = (0.0, 1.8, 5.0)
+    threshold = 3.0
+    steps: int = 100
+
+    def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
+        return ndimage.shift(scene, [0.25] * scene.ndim, order=1, mode="grid-wrap")
+
+
+@dataclass(frozen=True)
+class FluorescencePrior(_NonNegativePrior):
+    """Any non-negative density that is smooth from pixel to pixel; stopping early regularises."""
+
+    name = "fluorescence"
+    floats_per_pixel = 22
+    widths = (0.7,)
+    threshold = 0.0
+    steps: int = 0
+
+    @property
+    def settled(self) -> bool:
+        return self.steps > 0
+
+    def variants(self, observation: Observation, model: Model) -> Iterator[tuple[Prior, Array]]:
+        if self.settled:
+            yield from super().variants(observation, model)
+            return
+        fit, done = _Fit(observation, model, self.widths, self.threshold), 0
+        for steps in (4, 8, 12, 17, 23, 30, 38, 48, 60, 76, 96, 120):
+            fit.advance(steps - done)
+            done = steps
+            yield replace(self, steps=steps), fit.scene()
+
+    def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
+        sharp = 2 * scene - ndimage.gaussian_filter(scene, 0.8, mode="wrap")
+        return np.maximum(sharp, np.quantile(thinned(scene), 0.01))
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.steps} steps)" if self.settled else self.name
+
+
+class _Fit:
+    """Weighted least squares for the atoms and the background, in progress."""
+
+    def __init__(
+        self, observation: Observation, model: Model, widths: Sequence[float], threshold: float
+    ) -> None:
+        frame, dtype = observation.frame, observation.data.dtype
+        self.grid = grid = frame.grid
+        self.atoms = np.array([blob(width, grid, dtype) for width in widths])
+        self.response = self.atoms * transfer(observation.psf, grid, dtype)
+        self.adjoint = self.response.conj()
+        weight = 1 / model.local_variance(observation)
+        typical = float(np.median(thinned(weight)))
+        self.weight = frame.pad(weight if observation.bad is None else weight * ~observation.bad)
+
+        data = frame.extend(observation.data)
+        smooth = ndimage.uniform_filter(data, 3)
+        self.level = float(np.quantile(thinned(frame.crop(smooth)), 0.3))
+        self.data, self.sky = data - self.level, np.zeros_like(self.response[0])
+        self.sky_step = blob(_SKY_WIDTH, grid, dtype) * (
+            0.5 / float(np.quantile(thinned(weight), 0.98))
+        )
+        light = np.maximum(smooth - self.level, 0) + 0.5 * typical**-0.5
+        # The fitted light soon matches the observed, so the latter bounds the curvature.
+        curvature = np.maximum(filtered(self.weight * light, self.adjoint, grid), 0)
+        curvature += 1e-3 * typical**0.5
+        penalty = None
+        if threshold:
+            power = squared(self.response)
+            energy = spectral_mean(power, grid)
+            colour = spectral_mean(power * model.colour(grid, dtype), grid) / energy
+            kernels = forward(inverse(self.response.copy(), grid) ** 2, len(grid)).conj()
+            information = np.maximum(
+                filtered(self.weight, kernels, grid).T, 0.01 * typical * energy
+            )
+            penalty = Penalty(threshold, (information * colour).T.astype(dtype, order="C"), widths)
+        start = np.repeat(light[None] / len(widths), len(widths), 0)
+        self.steps, self.amplitudes = descend(self._gradient, start, curvature, penalty), start
+
+    def _modes(self, gains: Array, amplitudes: Array) -> Array:
+        modes = forward(amplitudes, len(self.grid))
+        modes *= gains
+        return sum(modes, self.sky)
+
+    def _gradient(self, amplitudes: Array) -> Array:
+        residual = inverse(self._modes(self.response, amplitudes), self.grid)
+        np.subtract(self.data, residual, out=residual)
+        residual *= self.weight
+        modes = forward(residual, len(self.grid))
+        self.sky += self.sky_step * modes
+        return inverse(self.adjoint * modes, self.grid)
+
+    def advance(self, steps: int) -> None:
+        self.amplitudes = next(islice(self.steps, steps - 1, None))
+
+    def scene(self) -> Array:
+        return inverse(self._modes(self.atoms, self.amplitudes), self.grid) + self.level

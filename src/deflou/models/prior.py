@@ -1,0 +1,59 @@
+"""What every prior offers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from deflou.arrays import Array
+from deflou.models.stationary import Model
+from deflou.observation import Observation
+
+Randomised = Callable[[np.random.Generator], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The restored scene on the observation's grid, and ways to get its uncertainty there.
+
+    `error` draws a deviation from `scene`, where the prior allows it. `residual_spectrum` is that
+    of the residual under the model, where the fit is linear.
+    """
+
+    scene: Array
+    std: Randomised
+    error: Randomised | None = None
+    residual_spectrum: Callable[[tuple[int, ...]], Array] | None = None
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A kind of scene. It holds no data; the fitted `Model` gives it the noise and the scale."""
+
+    name: ClassVar[str]
+    #: The peak memory of a restoration, in floats per pixel of the grid.
+    floats_per_pixel: ClassVar[int]
+
+    def refusal(self, ndim: int) -> str | None:
+        """Why the prior cannot restore data with this many axes, if so."""
+        return None
+
+    def objection(self, tiles: Sequence[Observation]) -> str | None:
+        """Why the prior is not worth trying on this image, if so."""
+        return self.refusal(tiles[0].data.ndim)
+
+    def posterior(self, observation: Observation, model: Model) -> Posterior:
+        raise NotImplementedError
+
+    def variants(self, observation: Observation, model: Model) -> Iterator[tuple["Prior", Array]]:
+        """The settings to choose among, from smooth to sharp, each with the scene it gives."""
+        yield self, self.posterior(observation, model).scene
+
+    @property
+    def settled(self) -> bool:
+        """Whether nothing is left for `variants` to choose."""
+        return True
+
+    def __str__(self) -> str:
+        return self.name

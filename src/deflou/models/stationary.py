@@ -1,0 +1,98 @@
+"""The stationary Gaussian description of a scene and its noise, on which every prior builds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from deflou.arrays import Array, Shape, thinned
+from deflou.grid import filtered, frequencies, half_shape, spectral_mean
+from deflou.models.noise import Noise
+from deflou.observation import Observation
+from deflou.operators import transfer
+from deflou.solvers.gaussian import System, unknown_level
+from deflou.spectra import Spectrum
+
+
+@dataclass(frozen=True)
+class Model:
+    """A scene with the spectrum ``level * scene`` about an unknown mean, and its noise."""
+
+    scene: Spectrum
+    level: float
+    noise: Noise
+
+    def scene_spectrum(self, grid: Shape, dtype: np.dtype) -> Array:
+        power = self.level * self.scene(frequencies(grid, dtype if self.scene.radial else float))
+        return np.broadcast_to(np.maximum(power, 1e-30).astype(dtype), half_shape(grid))
+
+    def colour(self, grid: Shape, dtype: np.dtype) -> Array:
+        """The noise's spectrum for a pixel variance of 1."""
+        power = np.broadcast_to(self.noise.colour(frequencies(grid, dtype)), half_shape(grid))
+        power = np.maximum(power, 1e-8 * power.max())
+        return power / float(spectral_mean(power, grid))
+
+    def system(self, observation: Observation) -> System:
+        """The linear problem on the observation's grid.
+
+        Where the variance differs between pixels, the noise's correlated part stays even and its
+        white part makes up the difference.
+        """
+        frame, dtype = observation.frame, observation.data.dtype
+        grid, variance = frame.grid, self.noise.pixel_variance(observation)
+        scene, colour = self.scene_spectrum(grid, dtype), self.colour(grid, dtype)
+        noise, excess = split_noise(colour, variance, observation)
+        if self.noise.psf_error:
+            noise = noise + self.noise.psf_error**2 * scene
+        gain = transfer(observation.psf, grid, dtype)
+        prior = unknown_level(scene[None], noise[None])
+        return System(
+            grid, gain[None], noise[None], prior, None if excess is None else excess[None]
+        )
+
+    def local_variance(self, observation: Observation) -> Array:
+        """Each pixel's variance, with the PSF's error charged to the pixels that hold the light."""
+        data = observation.data
+        variance = np.broadcast_to(self.noise.pixel_variance(observation), data.shape).astype(
+            data.dtype
+        )
+        if self.noise.psf_error:
+            detail = data - ndimage.gaussian_filter(data, 4.0, truncate=2)
+            variance += (2 * self.noise.psf_error) ** 2 * ndimage.uniform_filter(detail**2, 5).clip(
+                0
+            )
+        return variance
+
+    def draw_noise(self, observation: Observation, rng: np.random.Generator) -> Array:
+        """Noise for the frame, without the PSF's error."""
+        shape, dtype = observation.data.shape, observation.data.dtype
+        white = rng.standard_normal(shape, dtype=dtype)
+        unit = filtered(white, np.sqrt(self.colour(shape, dtype)), shape)
+        return unit * self.noise.pixel_variance(observation) ** 0.5
+
+    def noisier(self, factor: float) -> "Model":
+        """With the noise's variance multiplied by `factor`."""
+        noise = replace(
+            self.noise, variance=self.noise.variance * factor, gain=self.noise.gain * factor
+        )
+        return replace(self, noise=noise)
+
+
+def split_noise(
+    colour: Array, variance: Array | float, observation: Observation
+) -> tuple[Array, Array | None]:
+    """The spectrum of the noise's stationary part, and each pixel's excess variance on the grid."""
+    frame, bad = observation.frame, observation.bad
+    if isinstance(variance, np.ndarray):
+        typical, lowest = float(np.median(thinned(variance))), float(colour.min())
+        white = np.maximum(variance - typical * (1 - lowest), lowest * variance)
+        # A few stray weights must not make the system stiff for all pixels.
+        floor = max(float(white.min()), float(np.quantile(thinned(white), 0.002)) / 4)
+        stationary = typical * (colour - lowest) + floor
+        excess = np.where(white > 1.0001 * floor, white - floor, 0).astype(colour.dtype)
+    else:
+        stationary, excess = variance * colour, np.zeros(frame.shape, colour.dtype)
+    if bad is not None:
+        excess[bad] = np.inf
+    excess = frame.pad(excess, np.inf)
+    return stationary, excess if excess.any() else None

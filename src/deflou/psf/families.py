@@ -1,0 +1,141 @@
+"""PSFs given by a formula, with lengths in pixels. A parameter that is left out is fitted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import j1
+
+from deflou.arrays import Array, Shape
+from deflou.errors import InputError
+from deflou.parameters import Family
+
+Ranges = ClassVar[Mapping[str, tuple[float, float]]]
+_WIDTHS = (0.5, 40.0)
+
+
+@dataclass(frozen=True)
+class PsfFamily(Family):
+    """The base of all PSF families."""
+
+    #: The step, in logs, of the scan over the first free parameter with which a fit begins.
+    scan_step: ClassVar[float] = 0.4
+
+    def array(self, shape: Shape) -> Array:
+        """The PSF for an image of this shape: odd, centred and of unit sum."""
+        if self.free:
+            raise InputError(f"the PSF {self} needs a value for {' and '.join(self.free)}")
+        radii = [min(int(np.ceil(self.radius)), n - 1) for n in shape]
+        offsets = np.meshgrid(*[np.arange(-r, r + 1.0) for r in radii], indexing="ij", sparse=True)
+        values = self.profile(offsets)
+        return values / values.sum()
+
+    @property
+    def radius(self) -> float:
+        """Where the array ends."""
+        raise NotImplementedError
+
+    def profile(self, offsets: tuple[Array, ...]) -> Array:
+        raise NotImplementedError
+
+
+def _squared_distance(offsets: tuple[Array, ...]) -> Array:
+    return sum((x**2 for x in offsets), np.zeros(1))
+
+
+@dataclass(frozen=True)
+class Gaussian(PsfFamily):
+    """A Gaussian, elliptical if `ratio` is not 1.
+
+    `fwhm` is its full width at half maximum along the direction `angle` (degrees from the last
+    axis towards the one before), and `ratio` scales the width across it. `axial` scales the width
+    along the first axis of a volume. Pass ``None`` for any of them to have it fitted.
+    """
+
+    fwhm: float | None = None
+    ratio: float | None = 1.0
+    angle: float | None = 0.0
+    axial: float | None = 1.0
+    ranges: Ranges = {"fwhm": _WIDTHS, "ratio": (0.2, 5.0), "axial": (0.2, 10.0)}
+    typical: ClassVar[Mapping[str, float]] = {"ratio": 0.9}
+
+    @property
+    def free(self) -> tuple[str, ...]:
+        return super().free + ("angle",) * (self.angle is None)
+
+    @property
+    def log_bounds(self) -> list[tuple[float, float]]:
+        # The angle is searched for in radians, not by its log.
+        return [
+            (-np.pi, np.pi) if n == "angle" else tuple(np.log(self.ranges[n])) for n in self.free
+        ]
+
+    def value(self, name: str, log: float) -> float:
+        return float(np.degrees(log)) if name == "angle" else super().value(name, log)
+
+    @property
+    def radius(self) -> float:
+        assert self.fwhm and self.ratio and self.axial
+        return 2.2 * self.fwhm * max(1, self.ratio, self.axial)
+
+    def profile(self, offsets: tuple[Array, ...]) -> Array:
+        assert self.fwhm and self.ratio and self.axial and self.angle is not None
+        z, y, x = (np.zeros(1), np.zeros(1), *offsets)[-3:]
+        turned = (x + 1j * y) * np.exp(-1j * np.radians(self.angle))
+        distance = turned.real**2 + (turned.imag / self.ratio) ** 2 + (z / self.axial) ** 2
+        return 0.5 ** (4 * distance / self.fwhm**2)
+
+
+@dataclass(frozen=True)
+class Moffat(PsfFamily):
+    """``(1 + (r / a)^2)^-beta``, the seeing of a ground-based telescope."""
+
+    fwhm: float | None = None
+    beta: float | None = 3.0
+    ranges: Ranges = {"fwhm": _WIDTHS, "beta": (1.2, 10.0)}
+
+    @property
+    def radius(self) -> float:
+        assert self.fwhm
+        return 5 * self.fwhm
+
+    def profile(self, offsets: tuple[Array, ...]) -> Array:
+        assert self.fwhm and self.beta
+        scale = 4 * (2 ** (1 / self.beta) - 1) / self.fwhm**2
+        return (1 + scale * _squared_distance(offsets)) ** -self.beta
+
+
+@dataclass(frozen=True)
+class Airy(PsfFamily):
+    """The diffraction pattern of a clear circular aperture."""
+
+    fwhm: float | None = None
+    ranges: Ranges = {"fwhm": _WIDTHS}
+
+    @property
+    def radius(self) -> float:
+        assert self.fwhm
+        return 8 * self.fwhm
+
+    def profile(self, offsets: tuple[Array, ...]) -> Array:
+        assert self.fwhm
+        x = 3.23266 / self.fwhm * np.sqrt(_squared_distance(offsets)) + 1e-9
+        return (2 * j1(x) / x) ** 2
+
+
+@dataclass(frozen=True)
+class Defocus(PsfFamily):
+    """A uniform disc of this `diameter`, with an edge one pixel wide."""
+
+    diameter: float | None = None
+    ranges: Ranges = {"diameter": (1.0, 40.0)}
+    scan_step = 0.05
+
+    @property
+    def radius(self) -> float:
+        assert self.diameter
+        return self.diameter / 2 + 0.5
+
+    def profile(self, offsets: tuple[Array, ...]) -> Array:
+        return np.clip(self.radius - np.sqrt(_squared_distance(offsets)), 0, 1)

@@ -1,0 +1,1 @@
+"""Linear solves and iterations. They know no model."""

@@ -1,0 +1,75 @@
+"""Non-negative, sparse amplitudes by multiplicative steps with momentum.
+
+Each amplitude moves in proportion to itself, as in Richardson-Lucy, so that bright and faint
+sources sharpen at one pace. The penalty is an l1 norm whose weights fall where there is light,
+which removes its bias on fluxes.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from scipy import ndimage
+
+from deflou.arrays import Array
+
+_FIRST_REWEIGHTING, _REWEIGHTING_PERIOD = 40, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """An atom must stand `threshold` standard deviations above the noise to be used.
+
+    `information` is the inverse variance of each amplitude, were it fitted alone, and `widths`
+    are the atoms' sizes in pixels.
+    """
+
+    threshold: float
+    information: Array
+    widths: Sequence[float]
+
+    def weights(self, amplitudes: Array | None = None) -> Array:
+        root = np.sqrt(self.information)
+        if amplitudes is None:
+            return self.threshold * root
+        flux = np.empty_like(amplitudes)
+        for out, plane, width in zip(flux, amplitudes, self.widths, strict=True):
+            side = 2 * round(max(width, 1)) + 1
+            out[...] = ndimage.uniform_filter(plane, side, mode="wrap") * side**plane.ndim
+        return self.threshold * root / (1 + np.maximum(flux, 0) * root / (2 * self.threshold))
+
+
+def descend(
+    gradient: Callable[[Array], Array],
+    start: Array,
+    curvature: Callable[[Array], Array] | Array,
+    penalty: Penalty | None,
+) -> Iterator[Array]:
+    """Yield the amplitudes, shape (atoms, *grid), after each step; the array is reused.
+
+    `gradient` is that of the log likelihood. `curvature` must be no smaller than the likelihood's
+    curvature matrix, in absolute values, times the amplitudes; it is an array if that product
+    hardly changes.
+    """
+    current, ahead = start.copy(), start.copy()
+    weights = None if penalty is None else penalty.weights()
+    tiny = 1e-9 * float(start.mean())  # lets an amplitude that has vanished come back
+    for step in count(1):
+        if penalty and step >= _FIRST_REWEIGHTING and step % _REWEIGHTING_PERIOD == 0:
+            weights = penalty.weights(current)
+        new, bound = gradient(ahead), curvature(ahead) if callable(curvature) else curvature
+        if weights is not None:
+            new -= weights
+            bound = bound + weights
+        new /= bound
+        np.clip(new, -0.9, 2, out=new)
+        new += 1
+        new *= ahead
+        new += tiny
+        momentum = (step - 1) / (step + 2)
+        current *= -momentum
+        current += np.multiply(new, 1 + momentum, out=ahead)
+        np.maximum(current, np.multiply(new, 0.1, out=ahead), out=ahead)
+        current = new
+        yield current
