@@ -80,11 +80,13 @@ class Stage(nn.Module):
         if self.training:
             packed = packed.contiguous(memory_format=torch.channels_last)
         x = functional.conv2d(packed, filters) + self.recall(memory) + offsets[..., None, None]
-        fine = self.blocks[0](x)
-        middle = self.blocks[1](self.down[0](fine))
-        coarse = self.blocks[2](self.down[1](middle))
-        middle = self.blocks[3](middle + self.up[0](coarse))
-        memory = self.blocks[4](fine + self.up[1](middle))
+        # The head stays in float32, because the estimate is large beside the detail that matters.
+        with torch.autocast("cpu", enabled=self.training):
+            fine = self.blocks[0](x.bfloat16() if self.training else x)
+            middle = self.blocks[1](self.down[0](fine))
+            coarse = self.blocks[2](self.down[1](middle))
+            middle = self.blocks[3](middle + self.up[0](coarse))
+            memory = self.blocks[4](fine + self.up[1](middle)).float()
         return functional.pixel_shuffle(self.tail(memory), 2), memory
 
     def error(self, memory):

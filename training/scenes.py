@@ -1,6 +1,7 @@
 """Sharp scenes to train on: openly licensed photographs and synthetic "dead leaves"."""
 
 import numpy as np
+import pywt.data
 from matplotlib import cbook
 from PIL import Image, ImageDraw
 from scipy import fft, ndimage
@@ -12,6 +13,7 @@ PHOTOGRAPHS = {
     "astronaut": 5, "coffee": 4, "chelsea": 1.5, "rocket": 2, "brick": 0.7, "grass": 0.5,
     "gravel": 0.7, "coins": 1, "text": 0.3, "immunohistochemistry": 0.7, "retina": 0.3,
     "hubble_deep_field": 0.3, "china.jpg": 3, "flower.jpg": 1.5, "grace_hopper.jpg": 2.5,
+    "ascent": 2.5, "aero": 0.7,
 }  # fmt: skip
 SIDE = 192
 
@@ -20,6 +22,8 @@ def load(name):
     """A photograph from 0 to 1, with a channel axis."""
     if name == "grace_hopper.jpg":
         image = Image.open(cbook.get_sample_data(name))
+    elif name in ("ascent", "aero"):
+        image = getattr(pywt.data, name)()
     else:
         image = load_sample_image(name) if name.endswith(".jpg") else getattr(data, name)()
     return np.atleast_3d(np.asarray(image, np.float32) / 255)
@@ -84,7 +88,7 @@ def dead_leaves(textures, rng):
     return np.float32(image + 0.01 * rng.random() * cloud(SIDE, rng.uniform(0, 1.5), rng))
 
 
-def scene_bank(rng, size=700):
+def scene_bank(rng, size=1500):
     """Scenes with values of about 0 to 1; 45% of them are synthetic."""
     images, shares = [load(name) for name in PHOTOGRAPHS], np.array([*PHOTOGRAPHS.values()])
     chosen = rng.choice(len(images), int(0.55 * size), p=shares / shares.sum())

@@ -10,7 +10,7 @@ from network import STAGES, Unrolled
 from problems import problem
 from scenes import scene_bank
 
-BATCH = 6
+BATCH = 10
 SEED = 0
 SHORT_STEPS = 2500  # the first steps run three stages only, which is cheaper
 
@@ -85,5 +85,5 @@ def train(checkpoint, steps):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("--steps", type=int, default=24_000)
+    parser.add_argument("--steps", type=int, default=32_000)
     train(**vars(parser.parse_args()))

@@ -74,9 +74,10 @@ class Frame:
     grid: Shape
 
     @classmethod
-    def around(cls, shape: Shape, reach: Shape) -> "Frame":
-        """Leave room for a blur of radius `reach`, and keep opposite edges apart."""
-        sizes = (n + max(2 * r, min(16, n // 2)) for n, r in zip(shape, reach, strict=True))
+    def around(cls, shape: Shape, margins: Shape) -> "Frame":
+        """With margins of at least these total widths, which also keep opposite edges apart."""
+        apart = 16 if len(shape) < 3 else 6
+        sizes = (n + max(m, min(apart, n // 2)) for n, m in zip(shape, margins, strict=True))
         return cls(shape, tuple(fft.next_fast_len(size, real=True) for size in sizes))
 
     @property

@@ -10,7 +10,6 @@ from scipy import ndimage
 from deflou.arrays import Array, Region, Shape
 from deflou.grid import Frame
 
-_IGNORED_LIGHT = 1e-5  # the share of a PSF that may wrap around the grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,7 @@ class Observation:
     @cached_property
     def frame(self) -> Frame:
         shape = self.data.shape
-        return Frame(shape, shape) if self.periodic else Frame.around(shape, reach(self.psf))
+        return Frame(shape, shape) if self.periodic else Frame.around(shape, margins(self.psf))
 
     @property
     def good_values(self) -> Array:
@@ -59,7 +58,7 @@ class Observation:
         return replace(self, data=data, bad=bad, variance=variance, periodic=False)
 
 
-def reach(psf: Array, ignored: float = _IGNORED_LIGHT) -> Shape:
+def reach(psf: Array, ignored: float) -> Shape:
     """Along each axis, the radius that holds all but the share `ignored` of the light."""
     radii = []
     for axis, n in enumerate(psf.shape):
@@ -67,6 +66,11 @@ def reach(psf: Array, ignored: float = _IGNORED_LIGHT) -> Shape:
         within = np.bincount(abs(np.arange(n) - n // 2), profile).cumsum()
         radii.append(int(np.searchsorted(within, (1 - ignored) * within[-1])))
     return tuple(radii)
+
+
+def margins(psf: Array) -> Shape:
+    """Wide enough that no light wraps around, and that each edge has its own unseen neighbours."""
+    return tuple(np.maximum(reach(psf, 1e-5), np.multiply(2, reach(psf, 0.05))).tolist())
 
 
 def smooth_fill(data: Array, bad: Array) -> Array:

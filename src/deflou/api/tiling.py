@@ -9,7 +9,7 @@ from deflou.api.plan import Plan
 from deflou.arrays import Region, Shape
 from deflou.errors import InputError
 from deflou.grid import Frame
-from deflou.observation import reach
+from deflou.observation import margins, reach
 
 DEFAULT_MEMORY = 768 << 20
 _CONTEXT = {1: 256, 2: 40, 3: 6}  # pixels that a prior sees beyond the blur
@@ -42,19 +42,19 @@ def halo(plan: Plan) -> Shape:
 
 def tile_shape(shape: Shape, plan: Plan, memory: int) -> Shape:
     """The largest even split of the band whose pieces, with their halos, fit in `memory` bytes."""
-    counts, margins, radii = np.ones(len(shape), int), np.array(halo(plan)), reach(plan.psf)
+    counts, halos, unseen = np.ones(len(shape), int), np.array(halo(plan)), margins(plan.psf)
     while True:
         sides = -(-np.array(shape) // counts)
-        outer = np.minimum(sides + 2 * margins * (counts > 1), np.add(shape, 2 * margins))
+        outer = sides + 2 * halos * (counts > 1)
         need = (
             4
             * plan.prior.floats_per_pixel
-            * np.prod(Frame.around(tuple(outer.tolist()), radii).grid, dtype=float)
+            * np.prod(Frame.around(tuple(outer.tolist()), unseen).grid, dtype=float)
         )
         if need <= memory:
             return tuple(sides.tolist())
-        axis = np.argmax(sides / margins)
-        if sides[axis] <= margins[axis]:
+        axis = np.argmax(sides / halos)
+        if sides[axis] <= halos[axis]:
             raise InputError(
                 f"max_memory must be at least {need / 2**20:.0f} MiB for this PSF and prior"
             )

@@ -74,6 +74,7 @@ class Selection:
     parameters: Mapping[tuple[int, int], Mapping[str, ParameterPosterior]] = field(
         default_factory=dict
     )
+    _chosen: tuple[int, int] | None = field(default=None, repr=False)
     _joint: Callable[[tuple[int, int], Array, Array], Array] | None = field(
         default=None, repr=False
     )
@@ -92,12 +93,12 @@ class Selection:
 
     @property
     def index(self) -> tuple[int, int]:
-        """Of the most probable model."""
-        return divmod(int(self.probabilities.argmax()), len(self.noises))
+        """Of the model that won."""
+        return self._chosen or divmod(int(self.probabilities.argmax()), len(self.noises))
 
     @property
     def best(self) -> Choice:
-        """The most probable prior and noise."""
+        """The prior and the noise that won."""
         return Choice(self.priors[self.index[0]], self.noises[self.index[1]])
 
     def level_posterior(
@@ -134,10 +135,10 @@ class Selection:
                     **found,
                     "probability": float(probabilities[i, j]),
                     "parameters": fitted,
-                    "remark": remark,
+                    "remark": remark, "chosen": (i, j) == self.index,
                 }
             )
-        rows.sort(key=lambda row: (-row["probability"], -row.get("score", -np.inf)))
+        rows.sort(key=lambda row: (not row["chosen"], -row["probability"], -row.get("score", -np.inf)))
         return {
             "title": self.title,
             "score_kind": self.score_kind,

@@ -16,7 +16,7 @@ from deflou.models.stationary import Model
 from deflou.observation import Observation
 from deflou.spectra import Spectrum
 
-_PSF_ERRORS = (0.003, 0.3)
+_PSF_ERRORS = (0.003, 0.15)
 _NEEDED_GAIN = 0.002  # nats per pixel that an error in the PSF must bring
 
 

@@ -6,9 +6,8 @@ from deflou.models.nonnegative import FluorescencePrior, SparsePrior
 from deflou.models.prior import Prior
 from deflou.spectra import PowerLaw, Spectrum
 
-DEFAULT_PRIORS: tuple[Prior, ...] = (
-    FluorescencePrior(),
-    SparsePrior(),
+# A tie goes to the earlier one, which adds less that the data do not demand.
+DEFAULT_PRIORS: tuple[Prior, ...] = (SparsePrior(), FluorescencePrior(),
     LearnedPrior(),
     GaussianPrior(),
 )

@@ -16,15 +16,18 @@ class GaussianPrior(Prior):
     name = "gaussian"
     floats_per_pixel = 24
 
+    def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
+        if model.noise.psf_error and (dark or ndim == 2):
+            return "the score would reward it for fitting the PSF's error"
+        return None
+
     def posterior(self, observation: Observation, model: Model) -> Posterior:
         system, data = model.system(observation), observation.frame.extend(observation.data)[None]
 
         def residual_spectrum(shape: Shape) -> Array:
             """The filter leaves the share noise / total of each mode, whose variance is total."""
             dtype = observation.data.dtype
-            scene = model.scene_spectrum(shape, dtype)
-            noise = model.noise.typical_variance(observation) * model.colour(shape, dtype)
-            noise = noise + model.noise.psf_error**2 * scene
+            scene, noise = model.scene_spectrum(shape, dtype), model.noise_spectrum(observation, shape, dtype)
             return noise**2 / (noise + squared(transfer(observation.psf, shape, dtype)) * scene)
 
         return Posterior(

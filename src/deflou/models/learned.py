@@ -30,6 +30,7 @@ class LearnedPrior(Prior):
         return None if ndim == 2 else "it restores 2-D images only"
 
     def posterior(self, observation: Observation, model: Model) -> Posterior:
+        model = model.whitened(observation)
         frame, system = observation.frame, model.system(observation)
         data = frame.extend(observation.data)[None]
         shape = np.log((sum(f**2 for f in frequencies(frame.grid, data.dtype)) + 0.02**2) / 0.2**2)
@@ -58,7 +59,6 @@ class LearnedPrior(Prior):
 
 def _information(observation: Observation, model: Model) -> Array:
     grid, dtype = network.PLANNER_GRID, np.dtype(float)
-    noise = model.noise.typical_variance(observation) * model.colour(grid, dtype)
-    noise = noise + model.noise.psf_error**2 * model.scene_spectrum(grid, dtype)
+    noise = model.noise_spectrum(observation, grid, dtype)
     # Beyond the signal-to-noise ratios of its training, the network is asked to do its best there.
     return np.minimum(squared(transfer(observation.psf, grid)) / noise, 1e6)

@@ -1,6 +1,6 @@
 """Priors for light that adds to a dark background: stars, galaxies, spots and fluorescence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import ClassVar
@@ -17,8 +17,6 @@ from deflou.operators import blob, squared, transfer
 from deflou.progress import track
 from deflou.solvers.nonnegative import Penalty, descend
 
-_SKY_WIDTH = 24.0  # pixels over which the background is smooth
-_DARK = 0.3  # the median must lie within this share of the range, from the bottom
 
 
 @dataclass(frozen=True)
@@ -27,15 +25,11 @@ class _NonNegativePrior(Prior):
 
     widths: ClassVar[tuple[float, ...]]
     threshold: ClassVar[float]
+    sky_width: ClassVar[float | None]  # pixels over which the background is smooth; None if constant
+    non_negative = True
     steps: int
 
-    def objection(self, tiles: Sequence[Observation]) -> str | None:
-        smooth = [ndimage.uniform_filter(tile.data, 3) for tile in tiles]
-        good = [
-            x.ravel() if t.bad is None else x[~t.bad] for x, t in zip(smooth, tiles, strict=True)
-        ]
-        low, middle = np.quantile(thinned(np.concatenate(good), 1 << 13), (0.01, 0.5))
-        dark = middle - low < _DARK * (max(x.max() for x in good) - low)
+    def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
         return None if dark else "the image has no dark background"
 
     def posterior(self, observation: Observation, model: Model) -> Posterior:
@@ -43,7 +37,7 @@ class _NonNegativePrior(Prior):
         return Posterior(scene, lambda rng: self._std(observation, model, scene, rng))
 
     def _solve(self, observation: Observation, model: Model) -> Array:
-        fit = _Fit(observation, model, self.widths, self.threshold)
+        fit = _Fit(observation, model, self)
         for _ in track(range(self.steps), "Restoring"):
             fit.advance(1)
         return fit.scene()
@@ -86,12 +80,13 @@ def _light(scene: Array) -> Array:
 
 @dataclass(frozen=True)
 class SparsePrior(_NonNegativePrior):
-    """Few points and blobs, each at least three standard deviations above the noise."""
+    """Few points and blobs, each standing well above the noise."""
 
     name = "sparse"
     floats_per_pixel = 50
-    widths = (0.0, 1.8, 5.0)
-    threshold = 3.0
+    widths = (0.0, 1.5, 4.0)
+    threshold = 3.5
+    sky_width = 32.0
     steps: int = 100
 
     def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
@@ -106,6 +101,7 @@ class FluorescencePrior(_NonNegativePrior):
     floats_per_pixel = 22
     widths = (0.7,)
     threshold = 0.0
+    sky_width = None
     steps: int = 0
 
     @property
@@ -116,7 +112,7 @@ class FluorescencePrior(_NonNegativePrior):
         if self.settled:
             yield from super().variants(observation, model)
             return
-        fit, done = _Fit(observation, model, self.widths, self.threshold), 0
+        fit, done = _Fit(observation, model, self), 0
         for steps in (4, 8, 12, 17, 23, 30, 38, 48, 60, 76, 96, 120):
             fit.advance(steps - done)
             done = steps
@@ -134,24 +130,27 @@ class _Fit:
     """Weighted least squares for the atoms and the background, in progress."""
 
     def __init__(
-        self, observation: Observation, model: Model, widths: Sequence[float], threshold: float
-    ) -> None:
+        self, observation: Observation, model: Model, prior: _NonNegativePrior) -> None:
+        widths, threshold = prior.widths, prior.threshold
         frame, dtype = observation.frame, observation.data.dtype
         self.grid = grid = frame.grid
         self.atoms = np.array([blob(width, grid, dtype) for width in widths])
         self.response = self.atoms * transfer(observation.psf, grid, dtype)
         self.adjoint = self.response.conj()
-        weight = 1 / model.local_variance(observation)
+        # Where smooth light fills the frame, doubting its bright parts would leave the haze to decide.
+        noise = model.noise if threshold else replace(model.noise, psf_error=0.0)
+        weight = 1 / replace(model, noise=noise).local_variance(observation)
         typical = float(np.median(thinned(weight)))
         self.weight = frame.pad(weight if observation.bad is None else weight * ~observation.bad)
 
         data = frame.extend(observation.data)
         smooth = ndimage.uniform_filter(data, 3)
-        self.level = float(np.quantile(thinned(frame.crop(smooth)), 0.3))
+        self.level = float(np.quantile(thinned(frame.crop(smooth)), 0.3 if prior.sky_width else 0.02))
         self.data, self.sky = data - self.level, np.zeros_like(self.response[0])
-        self.sky_step = blob(_SKY_WIDTH, grid, dtype) * (
-            0.5 / float(np.quantile(thinned(weight), 0.98))
-        )
+        self.sky_step = None
+        if prior.sky_width:
+            self.sky_step = blob(prior.sky_width, grid, dtype)
+            self.sky_step *= 0.3 / filtered(self.weight, self.sky_step, grid).max()
         light = np.maximum(smooth - self.level, 0) + 0.5 * typical**-0.5
         # The fitted light soon matches the observed, so the latter bounds the curvature.
         curvature = np.maximum(filtered(self.weight * light, self.adjoint, grid), 0)
@@ -179,7 +178,8 @@ class _Fit:
         np.subtract(self.data, residual, out=residual)
         residual *= self.weight
         modes = forward(residual, len(self.grid))
-        self.sky += self.sky_step * modes
+        if self.sky_step is not None:
+            self.sky += self.sky_step * modes
         return inverse(self.adjoint * modes, self.grid)
 
     def advance(self, steps: int) -> None:

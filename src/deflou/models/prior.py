@@ -1,6 +1,6 @@
 """What every prior offers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -34,14 +34,16 @@ class Prior:
     name: ClassVar[str]
     #: The peak memory of a restoration, in floats per pixel of the grid.
     floats_per_pixel: ClassVar[int]
+    #: Whether the scene is, by construction, nowhere darker than its background.
+    non_negative: ClassVar[bool] = False
 
     def refusal(self, ndim: int) -> str | None:
         """Why the prior cannot restore data with this many axes, if so."""
         return None
 
-    def objection(self, tiles: Sequence[Observation]) -> str | None:
-        """Why the prior is not worth trying on this image, if so."""
-        return self.refusal(tiles[0].data.ndim)
+    def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
+        """Why the prior is not worth trying, if so; `dark` says that light adds to a background."""
+        return self.refusal(ndim)
 
     def posterior(self, observation: Observation, model: Model) -> Posterior:
         raise NotImplementedError

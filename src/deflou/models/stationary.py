@@ -6,12 +6,16 @@ import numpy as np
 from scipy import ndimage
 
 from deflou.arrays import Array, Shape, thinned
-from deflou.grid import filtered, frequencies, half_shape, spectral_mean
+from deflou.grid import Frequencies, filtered, frequencies, half_shape, spectral_mean
 from deflou.models.noise import Noise
 from deflou.observation import Observation
-from deflou.operators import transfer
+from deflou.operators import squared, transfer
 from deflou.solvers.gaussian import System, unknown_level
 from deflou.spectra import Spectrum
+
+# An error in the PSF gathers at edges, where it does the harm of this much even noise. The figure
+# comes from camera shakes with simulated errors; quality changes little between 2 and 4.
+_CONCENTRATION = 3.0
 
 
 @dataclass(frozen=True)
@@ -50,18 +54,40 @@ class Model:
             grid, gain[None], noise[None], prior, None if excess is None else excess[None]
         )
 
+    def psf_error_variance(self, observation: Observation) -> Array | float:
+        """What the PSF's error adds to each pixel's variance: most where the light varies most."""
+        if not self.noise.psf_error:
+            return 0.0
+        detail = observation.data - ndimage.uniform_filter(observation.data, 13)
+        return (2 * self.noise.psf_error) ** 2 * ndimage.uniform_filter(detail**2, 5).clip(0)
+
     def local_variance(self, observation: Observation) -> Array:
-        """Each pixel's variance, with the PSF's error charged to the pixels that hold the light."""
-        data = observation.data
-        variance = np.broadcast_to(self.noise.pixel_variance(observation), data.shape).astype(
-            data.dtype
-        )
-        if self.noise.psf_error:
-            detail = data - ndimage.gaussian_filter(data, 4.0, truncate=2)
-            variance += (2 * self.noise.psf_error) ** 2 * ndimage.uniform_filter(detail**2, 5).clip(
-                0
-            )
-        return variance
+        """Each pixel's variance from all causes."""
+        variance = self.noise.pixel_variance(observation) + self.psf_error_variance(observation)
+        return np.broadcast_to(variance, observation.data.shape).astype(observation.data.dtype)
+
+    def whitened(self, observation: Observation) -> "Model":
+        """With the PSF's error restated as the white noise that does like harm.
+
+        Its level is the error's geometric mean over the frequencies, weighted by the signal's share.
+        """
+        if not self.noise.psf_error:
+            return self
+        grid, dtype = (48,) * observation.data.ndim, np.dtype(float)
+        scene, typical = self.scene_spectrum(grid, dtype), self.noise.typical_variance(observation)
+        signal = squared(transfer(observation.psf, grid)) * scene
+        share = signal / (signal + self.noise_spectrum(observation, grid, dtype))
+        error = self.noise.psf_error**2 * np.exp(np.average(np.log(scene), weights=share))
+        added = float(_CONCENTRATION * error / typical)
+        mean = float(spectral_mean(np.broadcast_to(self.noise.colour(frequencies(grid)), scene.shape), grid))
+        colour = _Raised(self.noise.colour, added * mean)
+        noise = replace(self.noise, variance=self.noise.variance * (1 + added), colour=colour, psf_error=0.0)
+        return replace(self, noise=noise)
+
+    def noise_spectrum(self, observation: Observation, grid: Shape, dtype: np.dtype) -> Array:
+        """At a typical pixel, with the PSF's error."""
+        noise = self.noise.typical_variance(observation) * self.colour(grid, dtype)
+        return noise + self.noise.psf_error**2 * self.scene_spectrum(grid, dtype)
 
     def draw_noise(self, observation: Observation, rng: np.random.Generator) -> Array:
         """Noise for the frame, without the PSF's error."""
@@ -76,6 +102,15 @@ class Model:
             self.noise, variance=self.noise.variance * factor, gain=self.noise.gain * factor
         )
         return replace(self, noise=noise)
+
+
+@dataclass(frozen=True)
+class _Raised(Spectrum):
+    spectrum: Spectrum
+    floor: float
+
+    def __call__(self, frequencies: Frequencies) -> Array:
+        return self.spectrum(frequencies) + self.floor
 
 
 def split_noise(

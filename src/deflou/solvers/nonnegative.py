@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from deflou.arrays import Array
 
+_WIDE = 15  # pixels at which an atom needs half the significance of a point
 _FIRST_REWEIGHTING, _REWEIGHTING_PERIOD = 40, 10
 
 
@@ -31,13 +32,17 @@ class Penalty:
 
     def weights(self, amplitudes: Array | None = None) -> Array:
         root = np.sqrt(self.information)
+        # Noise has fewer chances to look like a wide atom than like a point.
+        shares = 1 / (1 + np.array(self.widths, root.dtype) / _WIDE)
+        thresholds = self.threshold * shares.reshape(-1, *[1] * (root.ndim - 1))
         if amplitudes is None:
-            return self.threshold * root
+            return thresholds * root
         flux = np.empty_like(amplitudes)
         for out, plane, width in zip(flux, amplitudes, self.widths, strict=True):
             side = 2 * round(max(width, 1)) + 1
-            out[...] = ndimage.uniform_filter(plane, side, mode="wrap") * side**plane.ndim
-        return self.threshold * root / (1 + np.maximum(flux, 0) * root / (2 * self.threshold))
+            ndimage.uniform_filter(plane, side, out, mode="wrap")
+            out *= side**plane.ndim
+        return thresholds * root / (1 + np.maximum(flux, 0) * root / (2 * thresholds))
 
 
 def descend(
