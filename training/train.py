@@ -85,5 +85,5 @@ def train(checkpoint, steps):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("--steps", type=int, default=32_000)
+    parser.add_argument("--steps", type=int, default=28_000)
     train(**vars(parser.parse_args()))

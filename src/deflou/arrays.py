@@ -54,3 +54,8 @@ def thinned(values: Array, most: int = 1 << 16) -> Array:
     """About `most` of the values at most, evenly spread, for cheap statistics."""
     flat = values.reshape(-1)
     return flat[:: flat.size // most | 1]
+
+
+def seed_of(rng: Seed) -> int:
+    """A number from which each part of a job can seed its own generator."""
+    return int(np.random.default_rng(rng).integers(1 << 62))

@@ -1,6 +1,7 @@
 """Exceptions."""
 
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -12,3 +13,9 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
     allowed = list(choices)
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"{name} must be one of {', '.join(allowed)}; got {value!r}")
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse a `value` that is not a whole number of at least `least`."""
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value}")

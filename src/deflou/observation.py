@@ -11,7 +11,6 @@ from deflou.arrays import Array, Region, Shape
 from deflou.grid import Frame
 
 
-
 @dataclass(frozen=True, eq=False)
 class Observation:
     """Checked data with their PSF.

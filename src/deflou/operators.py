@@ -18,12 +18,12 @@ def transfer(psf: Array, grid: Shape, dtype: DTypeLike = np.float64) -> Array:
     """
     gain = psf.astype(dtype)
     for axis in reversed(range(psf.ndim)):
-        lines = np.moveaxis(gain, axis, 0)
-        n, size = len(lines), grid[axis]
+        lines, size = gain.swapaxes(0, axis), grid[axis]
         wrapped = np.zeros((*gain.shape[:axis], size, *gain.shape[axis + 1 :]), gain.dtype)
-        for first in range(0, n, size):
-            places = (np.arange(first, min(first + size, n)) - n // 2) % size
-            np.moveaxis(wrapped, axis, 0)[places] += lines[first : first + size]
+        origin = len(lines) // 2
+        for start in range(origin % size - size, len(lines), size):  # one turn around the grid each
+            part, first = lines[max(start, 0) : start + size], max(-start, 0)
+            wrapped.swapaxes(0, axis)[first : first + len(part)] += part
         transform = fft.rfft if axis == psf.ndim - 1 else fft.fft
         gain = transform(wrapped, axis=axis, overwrite_x=True)
     return gain

@@ -41,6 +41,8 @@ class Spectrum(Family):
     #: Whether the power depends only on the distance from zero frequency (in 3-D, on the axial
     #: and lateral distances), which lets fits pool similar frequencies.
     radial: ClassVar[bool] = False
+    #: Whether the power is unchanged by the sign of each frequency alone, as a radial one is.
+    even: ClassVar[bool] = False
 
     def __call__(self, frequencies: Frequencies) -> Array:
         """The power at the frequencies given by one broadcastable array per axis."""
@@ -63,6 +65,7 @@ class _Separable(Spectrum):
     width: float | None = None
     ranges: Ranges = {"width": (0.01, 0.5)}
     density: ClassVar[Callable[[Array], Array]]
+    even = True
 
     def __call__(self, frequencies: Frequencies) -> Array:
         assert self.width

@@ -10,7 +10,7 @@ from deflou.api.inputs import Image, Pixels, checked_psf, is_periodic, psf_per_b
 from deflou.api.plan import Candidates, Piece, Plan
 from deflou.api.survey import Patch
 from deflou.api.tiling import DEFAULT_MEMORY, Tile, tile_shape, tiles
-from deflou.arrays import Array, Seed, result_type
+from deflou.arrays import Array, Seed, result_type, seed_of
 from deflou.progress import track
 
 
@@ -65,7 +65,7 @@ class Job:
     ) -> "Job":
         bands, periodic = image.bands, is_periodic(boundary)
         candidates = Candidates.named(prior, noise, len(bands[0].shape))
-        seed, given = int(np.random.default_rng(rng).integers(1 << 62)), psf_per_band(psf, image)
+        seed, given = seed_of(rng), psf_per_band(psf, image)
         notes: list[str] = []
         distinct = {
             id(each): each for each in given

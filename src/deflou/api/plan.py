@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from deflou.api.inputs import Pixels, host
-from deflou.api.survey import Patch, Units, sample
+from deflou.api.survey import Patch, Units, psf_from_stars, sample
 from deflou.arrays import Array, result_type
 from deflou.errors import InputError, require_choice
 from deflou.evidence.periodogram import Periodogram
@@ -24,7 +24,7 @@ from deflou.models.prior import Posterior, Prior
 from deflou.models.stationary import Model
 from deflou.observation import Observation
 from deflou.operators import transfer
-from deflou.psf import PsfFamily, from_stars
+from deflou.psf import PsfFamily
 from deflou.spectra import SPECTRA, Spectrum, as_spectrum
 
 _SINGLE_PRECISION = 2e-4  # float32 serves while the noise exceeds this share of the largest value
@@ -85,9 +85,7 @@ class Plan:
         periodic: bool,
         rng: np.random.Generator,
     ) -> "Plan":
-        patches = sample(
-            pixels, psf.shape if isinstance(psf, np.ndarray) else (1,) * len(pixels.shape)
-        )
+        patches = sample(pixels, psf.shape if isinstance(psf, np.ndarray) else 1)
         units, point = Units.of(patches), np.ones((1,) * len(pixels.shape))
         if not units.scale:
             known = psf if isinstance(psf, np.ndarray) else point
@@ -100,7 +98,7 @@ class Plan:
         periodic = periodic and patches[0].data.shape == pixels.shape
         tiles, notes = [units.observe(patch, point, periodic) for patch in patches], []
         if isinstance(psf, str):
-            psf = _psf_from_stars(patches)
+            psf = psf_from_stars(patches)
             notes.append("The PSF was built from the image's own point sources.")
         elif isinstance(psf, PsfFamily):
             blur = fit_blur(tiles, psf, candidates.scenes[0], rng)
@@ -124,12 +122,6 @@ class Plan:
         )
         observation = replace(observation, device=device)
         return Piece(self, patch, observation, self.prior.posterior(observation, self.model))
-
-
-def _psf_from_stars(patches: Sequence[Patch]) -> Array:
-    """The tiles are set side by side; a source on a seam fails the test of isolation."""
-    bad = [np.zeros(p.data.shape, bool) if p.bad is None else p.bad for p in patches]
-    return from_stars(np.concatenate([p.data for p in patches], -1), mask=np.concatenate(bad, -1))
 
 
 def _in_working_precision(observation: Observation, model: Model) -> Observation:

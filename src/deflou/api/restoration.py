@@ -11,7 +11,7 @@ from array_api_compat import is_dask_array
 from deflou.api.inputs import checked_image
 from deflou.api.job import Job
 from deflou.arrays import Array, Seed, beside
-from deflou.errors import InputError
+from deflou.errors import require_count
 from deflou.inference.selection import Selection
 
 if TYPE_CHECKING:
@@ -86,8 +86,7 @@ class Restoration:
 
         Measure anything on each draw, such as a flux in an aperture, to get its error bar.
         """
-        if count < 1:
-            raise InputError(f"count must be at least 1, got {count}")
+        require_count("count", count)
         return np.stack([_layer(self.job, "sample", draw + 1) for draw in range(count)])
 
     def check(self) -> "ResidualCheck":

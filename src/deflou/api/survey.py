@@ -11,6 +11,7 @@ from deflou.api.inputs import Pixels
 from deflou.arrays import Array, Region, Shape, thinned
 from deflou.errors import InputError
 from deflou.observation import Observation, smooth_fill
+from deflou.psf import from_stars
 
 _WHOLE = 700_000  # an image of up to this many pixels is its own sample
 _TILES = {1: (1 << 16,), 2: (256, 256), 3: (48, 96, 96)}
@@ -93,7 +94,7 @@ def whole(shape: Shape) -> Region:
     return tuple(slice(0, n) for n in shape)
 
 
-def sample(pixels: Pixels, psf_shape: Shape) -> list[Patch]:
+def sample(pixels: Pixels, psf_shape: Shape | int = 1) -> list[Patch]:
     """The whole image, or tiles spread evenly over the parts of it that have data."""
     shape = np.array(pixels.shape)
     sides = np.minimum(
@@ -121,6 +122,12 @@ def sample(pixels: Pixels, psf_shape: Shape) -> list[Patch]:
             "the image has no good pixels to speak of: they are NaN, masked or without weight"
         )
     return [patch for patch in patches if _usefulness(patch) >= best / 2]
+
+
+def psf_from_stars(patches: list[Patch]) -> Array:
+    """The tiles are set side by side; a source on a seam fails the test of isolation."""
+    bad = [np.zeros(p.data.shape, bool) if p.bad is None else p.bad for p in patches]
+    return from_stars(np.concatenate([p.data for p in patches], -1), mask=np.concatenate(bad, -1))
 
 
 def _usefulness(patch: Patch) -> float:

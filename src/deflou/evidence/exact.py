@@ -67,7 +67,7 @@ def _bracket(model: _Model) -> tuple[float, float, float]:
     high = min(first + STEP * table.shape[1] + 150, priors[1, 3] - priors[0, 2])
     if low >= high:
         low, high = priors[1, 2] - priors[0, 3], priors[1, 3] - priors[0, 2]
-    count, peak = max(int(high - low), 24), low
+    count, peak = max(int(high - low) // 3, 24), low
     for _ in range(40):
         step = (high - low) / count
         values = np.empty(count)
@@ -88,7 +88,7 @@ def _bracket(model: _Model) -> tuple[float, float, float]:
 @numba.njit(nogil=True, cache=True)
 def _integrate(model: _Model) -> tuple[float, float, float]:
     low, high, peak = _bracket(model)
-    priors, panels = model[3], 12
+    priors, panels = model[3], 8
     top, u = _slice(model, peak, True)
     edges = np.empty(panels + 3)
     for i in range(panels + 1):

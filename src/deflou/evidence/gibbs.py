@@ -20,7 +20,8 @@ def chib(problem: Problem, rng: np.random.Generator) -> Estimate:
     if problem.modes is None:
         raise InputError("method 'chib' needs periodic edges, and no mask or variance map")
     point, covariance = problem.peak
-    groups = _grouped(*problem.modes, point[1] - point[0])
+    log_signal, log_noise, whitened, count = problem.modes
+    groups = _grouped(log_signal - log_noise, count, whitened, point[1] - point[0])
     priors = np.array([(p.shape + problem.likelihood.size / 2, p.rate) for p in problem.priors])
     shapes, bounds = priors[:, 0], problem.bounds
 

@@ -1,9 +1,9 @@
 """Priors on a level: the precision that divides the object's or the noise's spectrum."""
 
 from dataclasses import dataclass
+from math import lgamma, log
 
 import numpy as np
-from scipy.special import gammaln
 
 from deflou.arrays import Array
 from deflou.errors import InputError
@@ -45,14 +45,14 @@ class LevelPrior:
     @property
     def log_bounds(self) -> tuple[float, float]:
         """Finite, even where the bounds are 0 or infinite."""
-        return float(np.log(max(self.low, 1e-290))), float(np.log(min(self.high, 1e290)))
+        return log(max(self.low, 1e-290)), log(min(self.high, 1e290))
 
     @property
     def log_mass(self) -> float:
         """The log of the integral that normalises the density."""
         if self.rate:
-            return float(gammaln(self.shape) - self.shape * np.log(self.rate))
-        return float(np.log(self.high - self.low if self.shape else np.log(self.high / self.low)))
+            return lgamma(self.shape) - self.shape * log(self.rate)
+        return log(self.high - self.low if self.shape else log(self.high / self.low))
 
     def log_density(self, log_level: Array) -> Array:
         """The density of the level's log."""

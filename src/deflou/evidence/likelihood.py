@@ -36,7 +36,7 @@ class Likelihood:
     @classmethod
     def of(cls, log_signal: Array, log_noise: Array, whitened: Array, count: Array) -> "Likelihood":
         """From flat arrays of ``log(|h|^2 sx)``, ``log se``, ``|y|^2 / se`` and mode counts."""
-        stride = 4 if len(count) < 50_000 else 8
+        stride = 2 if len(count) < 10_000 else 4 if len(count) < 50_000 else 8
         log_t = log_signal - log_noise
         low, lattice = spread(log_t, count, whitened, STEP / stride)
         first, table = _tabulate(low, lattice, stride, _kernels(stride))

@@ -84,6 +84,23 @@ class Periodogram:
             np.moveaxis(lags, axis, -1)[...] *= own[distance] / own[0]
         return replace(self, gain=np.maximum(transfer(lags, self.grid).real, 0))
 
+    def folded(self) -> "Periodogram":
+        """With mirror images merged along each axis where the gain is even: valid for even spectra."""
+        result = self
+        for axis, n in enumerate(self.grid[:-1]):
+            gain, power, count = (
+                x.swapaxes(0, axis) for x in (result.gain, result.power, result.count)
+            )
+            half, ahead, behind = n // 2 + 1, slice(1, (n + 1) // 2), slice(n - 1, n // 2, -1)
+            if n > 2 and (abs(gain[ahead] - gain[behind]) <= 1e-9 * gain[ahead] + 1e-30).all():
+                sums = power[:half].copy(), count[:half].copy()
+                sums[0][ahead] += power[behind]
+                sums[1][ahead] += count[behind]
+                lines = tuple(f[(slice(None),) * axis + (slice(half),)] for f in result.frequencies)
+                arrays = (x.swapaxes(0, axis) for x in (gain[:half], *sums))
+                result = Periodogram(lines, *arrays, self.grid)
+        return result
+
     def pooled(self) -> "Periodogram":
         """With modes of similar radius and gain merged: valid for radial spectra only."""
         axial = len(self.grid) == 3

@@ -1,6 +1,6 @@
 """What every estimator is given, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,19 +27,26 @@ class Estimate:
 class Problem:
     """The posterior of one model's two levels. A *point* is their two logs, on the last axis.
 
-    `modes` holds ``log t``, the counts and the whitened powers, where the model is circulant.
+    `modes` holds the arguments of `Likelihood.of`, where the model is circulant.
     `error` is the standard error, in nats, of the log likelihood itself.
     """
 
     likelihood: Likelihood
     priors: tuple[LevelPrior, LevelPrior]
-    modes: tuple[Array, Array, Array] | None = None
+    modes: tuple[Array, Array, Array, Array] | None = None
     error: float = 0.0
 
     @cached_property
     def exact(self) -> tuple[float, Array]:
         """The log evidence and the posterior's peak."""
         return integrate(self.likelihood, self.priors)
+
+    def raised(self, nats: float) -> "Problem":
+        """With its likelihood multiplied by ``exp(nats)``."""
+        if not nats:
+            return self
+        table = self.likelihood.table - np.array([[2 * nats], [0]])
+        return replace(self, likelihood=replace(self.likelihood, table=table))
 
     @property
     def bounds(self) -> Array:

@@ -82,9 +82,14 @@ def _dark_floor(tiles: Sequence[Observation], model: Model) -> float:
 class _Trial:
     """One crop, split into data to restore and data to predict."""
 
-    def __init__(self, crop: Observation, model: Model, floor: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, crop: Observation, model: Model, floor: float, rng: np.random.Generator
+    ) -> None:
         # Light from further away than the crop is wide is only a background here.
-        near = (slice(max(n // 2 - side // 2, 0), n // 2 + side // 2 + 1) for n, side in zip(crop.psf.shape, crop.data.shape, strict=True))
+        near = (
+            slice(max(n // 2 - side // 2, 0), n // 2 + side // 2 + 1)
+            for n, side in zip(crop.psf.shape, crop.data.shape, strict=True)
+        )
         psf = crop.psf[tuple(near)]
         crop = replace(crop, psf=psf / psf.sum() if psf.sum() > 0.1 else crop.psf)
         model = model.whitened(crop)  # or fitting the PSF's error would count as predicting

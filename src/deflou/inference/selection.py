@@ -135,10 +135,13 @@ class Selection:
                     **found,
                     "probability": float(probabilities[i, j]),
                     "parameters": fitted,
-                    "remark": remark, "chosen": (i, j) == self.index,
+                    "remark": remark,
+                    "chosen": (i, j) == self.index,
                 }
             )
-        rows.sort(key=lambda row: (not row["chosen"], -row["probability"], -row.get("score", -np.inf)))
+        rows.sort(
+            key=lambda row: (not row["chosen"], -row["probability"], -row.get("score", -np.inf))
+        )
         return {
             "title": self.title,
             "score_kind": self.score_kind,

@@ -11,7 +11,8 @@ from deflou.evidence.fitting import Mode, fit_variance
 from deflou.evidence.periodogram import Periodogram
 from deflou.inference.noise import fit_noise
 from deflou.inference.selection import Selection
-from deflou.models.noise import Noise, NoiseCandidates
+from deflou.models.candidates import scene_spectra
+from deflou.models.noise import NOISES, Noise, NoiseCandidates
 from deflou.models.stationary import Model
 from deflou.observation import Observation
 from deflou.spectra import Spectrum
@@ -41,6 +42,16 @@ def fit_stationary(
     for _ in range(0 if missing < 1e-3 else 2 if missing < 0.2 else 4):
         fit = _fit_complete([completed(tile, fit.model, rng) for tile in tiles], scenes, noises)
     return fit
+
+
+def filled_in(tiles: Sequence[Observation], rng: np.random.Generator) -> list[Observation]:
+    """With their bad pixels drawn from a model that suits most images."""
+    if all(tile.bad is None for tile in tiles):
+        return list(tiles)
+    scale = float(tiles[0].good_values.std()) or 1.0
+    plain = [replace(tile, data=tile.data / scale, variance=None) for tile in tiles]
+    model = fit_stationary(plain, scene_spectra(tiles[0].data.ndim), NOISES["white"], rng).model
+    return [replace(tile, data=scale * completed(tile, model, rng).data) for tile in plain]
 
 
 def completed(tile: Observation, model: Model, rng: np.random.Generator) -> Observation:

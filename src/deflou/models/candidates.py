@@ -7,10 +7,13 @@ from deflou.models.prior import Prior
 from deflou.spectra import PowerLaw, Spectrum
 
 # A tie goes to the earlier one, which adds less that the data do not demand.
-DEFAULT_PRIORS: tuple[Prior, ...] = (SparsePrior(), FluorescencePrior(),
+DEFAULT_PRIORS: tuple[Prior, ...] = (
+    SparsePrior(),
+    FluorescencePrior(),
     LearnedPrior(),
     GaussianPrior(),
 )
+SAMPLED: dict = {}
 PRIORS = {prior.name: prior for prior in DEFAULT_PRIORS}
 
 

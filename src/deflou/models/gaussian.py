@@ -24,17 +24,10 @@ class GaussianPrior(Prior):
     def posterior(self, observation: Observation, model: Model) -> Posterior:
         system, data = model.system(observation), observation.frame.extend(observation.data)[None]
 
-        def residual_spectrum(shape: Shape) -> Array:
-            """The filter leaves the share noise / total of each mode, whose variance is total."""
-            dtype = observation.data.dtype
-            scene, noise = model.scene_spectrum(shape, dtype), model.noise_spectrum(observation, shape, dtype)
-            return noise**2 / (noise + squared(transfer(observation.psf, shape, dtype)) * scene)
-
+        given = data if observation.device is None else beside(data, observation.device)
         return Posterior(
-            system.mean(data if observation.device is None else beside(data, observation.device))[
-                0, ...
-            ],
+            system.mean(given)[0, ...],
             lambda rng: system.std(rng)[0],
             lambda rng: system.error(rng)[0],
-            residual_spectrum,
+            linear=True,
         )

@@ -18,14 +18,15 @@ from deflou.progress import track
 from deflou.solvers.nonnegative import Penalty, descend
 
 
-
 @dataclass(frozen=True)
 class _NonNegativePrior(Prior):
     """The scene is a smooth background plus Gaussian atoms with non-negative amplitudes."""
 
     widths: ClassVar[tuple[float, ...]]
     threshold: ClassVar[float]
-    sky_width: ClassVar[float | None]  # pixels over which the background is smooth; None if constant
+    sky_width: ClassVar[
+        float | None
+    ]  # pixels over which the background is smooth; None if constant
     non_negative = True
     steps: int
 
@@ -129,8 +130,7 @@ class FluorescencePrior(_NonNegativePrior):
 class _Fit:
     """Weighted least squares for the atoms and the background, in progress."""
 
-    def __init__(
-        self, observation: Observation, model: Model, prior: _NonNegativePrior) -> None:
+    def __init__(self, observation: Observation, model: Model, prior: _NonNegativePrior) -> None:
         widths, threshold = prior.widths, prior.threshold
         frame, dtype = observation.frame, observation.data.dtype
         self.grid = grid = frame.grid
@@ -145,7 +145,9 @@ class _Fit:
 
         data = frame.extend(observation.data)
         smooth = ndimage.uniform_filter(data, 3)
-        self.level = float(np.quantile(thinned(frame.crop(smooth)), 0.3 if prior.sky_width else 0.02))
+        self.level = float(
+            np.quantile(thinned(frame.crop(smooth)), 0.3 if prior.sky_width else 0.02)
+        )
         self.data, self.sky = data - self.level, np.zeros_like(self.response[0])
         self.sky_step = None
         if prior.sky_width:

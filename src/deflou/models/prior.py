@@ -17,14 +17,14 @@ Randomised = Callable[[np.random.Generator], Array]
 class Posterior:
     """The restored scene on the observation's grid, and ways to get its uncertainty there.
 
-    `error` draws a deviation from `scene`, where the prior allows it. `residual_spectrum` is that
-    of the residual under the model, where the fit is linear.
+    `error` draws a deviation from `scene`, where the prior allows it. `linear` says that the
+    estimate is the Wiener filter's.
     """
 
     scene: Array
     std: Randomised
     error: Randomised | None = None
-    residual_spectrum: Callable[[tuple[int, ...]], Array] | None = None
+    linear: bool = False
 
 
 @dataclass(frozen=True)

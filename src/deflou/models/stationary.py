@@ -1,5 +1,6 @@
 """The stationary Gaussian description of a scene and its noise, on which every prior builds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,15 +80,37 @@ class Model:
         share = signal / (signal + self.noise_spectrum(observation, grid, dtype))
         error = self.noise.psf_error**2 * np.exp(np.average(np.log(scene), weights=share))
         added = float(_CONCENTRATION * error / typical)
-        mean = float(spectral_mean(np.broadcast_to(self.noise.colour(frequencies(grid)), scene.shape), grid))
+        mean = float(
+            spectral_mean(np.broadcast_to(self.noise.colour(frequencies(grid)), scene.shape), grid)
+        )
         colour = _Raised(self.noise.colour, added * mean)
-        noise = replace(self.noise, variance=self.noise.variance * (1 + added), colour=colour, psf_error=0.0)
+        noise = replace(
+            self.noise, variance=self.noise.variance * (1 + added), colour=colour, psf_error=0.0
+        )
         return replace(self, noise=noise)
 
     def noise_spectrum(self, observation: Observation, grid: Shape, dtype: np.dtype) -> Array:
         """At a typical pixel, with the PSF's error."""
         noise = self.noise.typical_variance(observation) * self.colour(grid, dtype)
         return noise + self.noise.psf_error**2 * self.scene_spectrum(grid, dtype)
+
+    def residual_colour(self, observation: Observation, linear: bool) -> Callable[[Shape], Array]:
+        """The spectrum that bounds a fit's residual, in units of `local_variance`."""
+        even = observation.bad is None and observation.variance is None
+        even = even and not (self.noise.gain or self.noise.psf_error)
+
+        def spectrum(grid: Shape) -> Array:
+            dtype = np.dtype(np.float32)
+            colour = self.colour(grid, dtype)
+            if not (linear and even):
+                return colour
+            # The Wiener filter leaves the noise's share of each mode; edges leak a little more.
+            signal = squared(transfer(observation.psf, grid, dtype)) * self.scene_spectrum(
+                grid, dtype
+            )
+            return colour * np.maximum(1 / (1 + signal / (self.noise.variance * colour)), 0.1)
+
+        return spectrum
 
     def draw_noise(self, observation: Observation, rng: np.random.Generator) -> Array:
         """Noise for the frame, without the PSF's error."""

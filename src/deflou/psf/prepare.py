@@ -83,7 +83,7 @@ def _checked(values: Any, ndim: int) -> Array:
 
 
 def _profiles(psf: Array) -> list[Array]:
-    return [np.moveaxis(psf, axis, 0).reshape(n, -1).sum(1) for axis, n in enumerate(psf.shape)]
+    return [np.einsum(psf, range(psf.ndim), [axis]) for axis in range(psf.ndim)]
 
 
 def _peak(psf: Array) -> Array:
@@ -110,6 +110,9 @@ def _without_pedestal(psf: Array, notes: list[str]) -> tuple[Array, bool]:
     """A wide border that is flat, with random scatter, is a camera's offset and noise."""
     long = [axis for axis, n in enumerate(psf.shape) if n >= 12]
     if not long or psf.min() == psf.max():
+        return psf, False
+    rim = np.r_[psf.take(0, long[-1]).ravel(), psf.take(-1, long[-1]).ravel()]
+    if abs(rim.mean()) * psf.size < 0.005 * abs(psf.sum()):
         return psf, False
     depth = np.ones(psf.shape)  # the distance to the border, in shares of the size
     for axis in long:

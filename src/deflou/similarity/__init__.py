@@ -1,0 +1,1 @@
+"""Nearest-neighbour estimates of information, and what they say of images."""

@@ -1,0 +1,204 @@
+"""Find structure in a residual that should be Gaussian noise.
+
+Three kinds of statistic are taken: the energy at each scale, the peak of the residual smoothed to
+each scale, and the largest distance from a wavelet neighbourhood to those of pure noise. Energies
+have a known law. The maxima follow Gumbel laws, fitted to simulated noise of the same colour on a
+tile and scaled by area. The simulations also tell how many independent tests the set amounts to.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import gammaincc
+
+from deflou.arrays import Array, Shape
+from deflou.grid import filtered, forward, inverse, multiplicity, spectral_mean
+from deflou.operators import blob, squared
+from deflou.similarity.neighbourhoods import Neighbourhoods
+from deflou.similarity.tree import Tree
+from deflou.threads import parallel_map
+
+Colour = Callable[[Shape], Array]  # the residual's spectrum on any grid
+SIGNIFICANT = 0.05
+_PEAK_WIDTHS, _ENERGY_WIDTHS = (0.7, 1.5, 3.0, 6.0), (0.0, 1.0, 2.0, 4.0)
+_TILE = {1: 8192, 2: 128, 3: 28}
+_DRAWS, _CANDIDATES, _K = 320, 64, 3
+_NOISE_RADIUS = 3.5  # roughly where the whitened neighbourhoods of noise thin out
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Structure of one `kind` and `scale` (a width in pixels); diffuse structure has no position.
+
+    `p_value` allows for every place and scale that was searched.
+    """
+
+    kind: str
+    scale: float
+    position: tuple[int, ...] | None
+    p_value: float
+
+    def __str__(self) -> str:
+        if self.position is None and not self.scale:
+            return "more variance than the noise has"
+        where = "" if self.position is None else f" at {self.position}"
+        return f"{self.kind}{where}, on a scale of {self.scale:g} px"
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualCheck:
+    """What a residual holds besides noise.
+
+    Attributes
+    ----------
+    p_value : float
+        The chance that noise alone would look at least this structured.
+    map : ndarray
+        At each pixel, the strongest response of any scale, in standard deviations, with its sign.
+    findings : tuple of Finding
+        Those below 5%, the most significant first.
+    """
+
+    p_value: float
+    map: Array
+    findings: tuple[Finding, ...]
+
+    @property
+    def verdict(self) -> str:
+        """In plain words."""
+        if not self.findings:
+            return f"The residual is consistent with noise (p = {self.p_value:.2g})."
+        chance = "p < 1e-06" if self.p_value < 1e-6 else f"p = {self.p_value:.2g}"
+        return f"Structure is left in the residual ({chance}): {self.findings[0]}."
+
+
+def any_of(p: Array | float, count: float) -> Array:
+    """The chance that the best of `count` independent tests does as well as `p`."""
+    return -np.expm1(count * np.log1p(-np.minimum(p, 1 - 1e-15)))
+
+
+def examine(
+    residual: Array, good: float, colour: Colour, slack: float = 0.0
+) -> tuple[list[Finding], Array]:
+    """Every statistic's finding, and the map. Bad pixels hold 0; `good` is the share of the others.
+
+    `slack` is the share by which the variance may exceed the one stated, where that was fitted.
+    """
+    tile = tuple(min(n, _TILE[residual.ndim]) for n in residual.shape)
+    null = _calibrated(tile, np.ascontiguousarray(colour(tile), np.float32).tobytes())
+    scales = _Scales(residual.shape, colour(residual.shape))
+    residual = (residual / np.sqrt(1 + slack)).astype(np.float32)
+    modes, strongest = forward(residual, residual.ndim), np.zeros_like(residual)
+    maxima = []
+    for width, response in zip(_PEAK_WIDTHS, scales.smoothed(modes), strict=False):
+        np.copyto(strongest, response, where=abs(response) > abs(strongest))
+        at = np.unravel_index(abs(response).argmax(), response.shape)
+        maxima.append(
+            ("a bright spot" if response[at] > 0 else "a dark spot", width, at, response[at] ** 2)
+        )
+    if null.reference:
+        maxima.append(("a pattern unlike noise", *null.reference.farthest(residual)))
+    chances = null.chances(np.array([m[3] for m in maxima]), residual.size)
+    findings = [
+        Finding(kind, float(width), tuple(map(int, at)), float(any_of(p, null.tests)))
+        for (kind, width, at, _), p in zip(maxima, chances, strict=True)
+    ]
+    for width, p in zip(_ENERGY_WIDTHS, scales.energy_chances(modes, good), strict=False):
+        findings.append(Finding("diffuse structure", width, None, float(any_of(p, null.tests))))
+    return findings, strongest
+
+
+class _Scales:
+    """Smoothing and energies on one shape, for noise of one spectrum."""
+
+    def __init__(self, shape: Shape, spectrum: Array) -> None:
+        self.shape, self.spectrum = shape, spectrum.astype(np.float32)
+        self.count = multiplicity(shape).astype(np.float32)
+
+    def _blobs(self, widths: Sequence[float]) -> Iterator[Array]:
+        return (blob(width, self.shape, np.float32) for width in widths)
+
+    def smoothed(self, modes: Array) -> Iterator[Array]:
+        """The residual at each scale, in standard deviations."""
+        for gain in self._blobs(_PEAK_WIDTHS):
+            std = float(spectral_mean(gain**2 * self.spectrum, self.shape)) ** 0.5
+            yield inverse(modes * (gain / std), self.shape)
+
+    def energy_chances(self, modes: Array, good: float) -> Array:
+        """Each energy is matched by a chi-square law. `modes` may be a stack."""
+        axes, chances = tuple(range(-len(self.shape), 0)), []
+        power = squared(modes) * (self.count / np.float32(np.prod(self.shape)))
+        for gain in self._blobs(_ENERGY_WIDTHS):
+            weights = gain**2 * self.spectrum
+            mean, square = (np.sum(self.count * w, dtype=float) for w in (weights, weights**2))
+            energy = np.sum(power * gain**2, axes, dtype=float)
+            chances.append(gammaincc(good * mean**2 / square / 2, energy * mean / square / 2))
+        return np.array(chances)
+
+
+class _Reference:
+    """The wavelet neighbourhoods of noise, whitened, against which a residual's are measured."""
+
+    def __init__(self, noise: Array) -> None:
+        self.kind, rng = Neighbourhoods(), np.random.default_rng(0)
+        self.levels, self.trees = self.kind.levels(noise.shape, 2, 256), []
+        for level, _, band, parent in self.kind.sub_bands(noise, self.levels):
+            places = self.kind.places(level, noise.shape, None, 2048, rng)
+            vectors = self.kind.vectors(level, band, parent, places).astype(float)
+            values, axes = np.linalg.eigh(vectors.T @ vectors / len(vectors))
+            whitening = axes / np.sqrt(values + 0.02 * values.max())
+            self.trees.append((whitening, Tree.of(vectors @ whitening)))
+
+    def farthest(self, residual: Array) -> tuple[float, Array, float]:
+        """The scale and place of the neighbourhood least like noise, and its squared radius."""
+        best = (1.0, np.zeros(residual.ndim), 0.0)
+        bands = self.kind.sub_bands(residual, self.levels)
+        for (level, _, band, parent), (whitening, tree) in zip(bands, self.trees, strict=True):
+            # Only large coefficients can lie far from those of noise.
+            lines = self.kind.lattice(level, residual.shape)
+            inside = tuple(slice(line.start, line.stop) for line in lines)
+            size = band[inside] ** 2 + parent[inside] ** 2
+            largest = np.argpartition(size, -_CANDIDATES, axis=None)[-_CANDIDATES:]
+            places = np.transpose(np.unravel_index(largest, size.shape)) + lines[0].start
+            vectors = np.clip(self.kind.vectors(level, band, parent, places) @ whitening, -1e6, 1e6)
+            radii = (tree.nearest(Tree.of(vectors), _K, False)[0] + _NOISE_RADIUS) ** 2
+            if radii.max() > best[2]:
+                best = 2.0 ** (level - 1), places[radii.argmax()], radii.max()
+        return best
+
+
+@dataclass(frozen=True, eq=False)
+class _Null:
+    """The Gumbel laws of the maxima on a tile of `size` pixels, and the number of `tests`."""
+
+    reference: _Reference | None
+    size: int
+    location: Array
+    spread: Array
+    tests: float = 1.0
+
+    def chances(self, maxima: Array, size: int) -> Array:
+        exponent = np.minimum((self.location - maxima) / self.spread, 30)
+        return -np.expm1(-size / self.size * np.exp(exponent))
+
+
+@lru_cache(16)
+def _calibrated(tile: Shape, colour: bytes) -> _Null:
+    spectrum = np.frombuffer(colour, np.float32).reshape(multiplicity(tile).shape)
+    scales, rng = _Scales(tile, spectrum), np.random.default_rng(1 << 40)
+    white = rng.standard_normal((_DRAWS + 1, *tile), np.float32)
+    first, *noises = filtered(white, np.sqrt(spectrum), tile)
+    roomy = np.prod([len(line) for line in Neighbourhoods().lattice(1, tile)]) >= 256
+    reference, modes = _Reference(first) if roomy else None, forward(np.array(noises), len(tile))
+    maxima = [(x**2).reshape(_DRAWS, -1).max(1) for x in scales.smoothed(modes)]
+    if reference:
+        maxima.append(np.array([found[2] for found in parallel_map(reference.farthest, noises)]))
+    table = np.transpose(maxima).astype(float)
+    # The square of a Gaussian has a tail of scale 2, which no fit to a few draws may undercut.
+    spread = np.maximum(table.std(0) * np.sqrt(6) / np.pi, 2.0)
+    null = _Null(reference, first.size, table.mean(0) - np.euler_gamma * spread, spread)
+    chances = np.c_[null.chances(table, first.size), scales.energy_chances(modes, 1.0).T]
+    tests = np.log(0.8) / np.log1p(-np.quantile(chances.min(1), 0.2))
+    return _Null(reference, first.size, null.location, spread, float(max(tests, 1)))
