@@ -72,6 +72,11 @@ def margins(psf: Array) -> Shape:
     return tuple(np.maximum(reach(psf, 1e-5), np.multiply(2, reach(psf, 0.05))).tolist())
 
 
+def beyond_reach(bad: Array, psf: Array) -> Array:
+    """The bad pixels with no good one within the PSF's array."""
+    return ndimage.minimum_filter(bad, [n | 1 for n in psf.shape], mode="nearest")
+
+
 def smooth_fill(data: Array, bad: Array) -> Array:
     """Replace the bad pixels by averages of the nearest good ones, coarse to fine."""
     weight = (~bad).astype(data.dtype)

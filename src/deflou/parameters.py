@@ -1,4 +1,4 @@
-"""Families of shapes whose positive parameters may be left for the data to decide."""
+"""Families of shapes whose parameters may be left for the data to decide."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -15,12 +15,17 @@ class Family:
 
     ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
     typical: ClassVar[Mapping[str, float]] = {}
+    #: The parameters that may have any sign, and are searched for as they are, not by their logs.
+    linear: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for name in self.ranges:
             value = getattr(self, name)
-            if value is not None and not 0 < value < np.inf:
-                raise InputError(f"{name} must be positive, got {value}")
+            if value is not None and not (
+                np.isfinite(value) and (value > 0 or name in self.linear)
+            ):
+                rule = "finite" if name in self.linear else "positive"
+                raise InputError(f"{name} must be {rule}, got {value}")
 
     @property
     def free(self) -> tuple[str, ...]:
@@ -30,7 +35,9 @@ class Family:
     @property
     def log_bounds(self) -> list[tuple[float, float]]:
         """The support of the uniform prior on the log of each free parameter."""
-        return [tuple(np.log(self.ranges[name])) for name in self.free]
+        return [
+            self.ranges[n] if n in self.linear else tuple(np.log(self.ranges[n])) for n in self.free
+        ]
 
     @property
     def log_start(self) -> list[float]:
@@ -45,7 +52,7 @@ class Family:
 
     def value(self, name: str, log: float) -> float:
         """The parameter `name` at this coordinate of the search."""
-        return float(np.exp(log))
+        return float(log if name in self.linear else np.exp(log))
 
     def __str__(self) -> str:
         given = ((field, getattr(self, field.name)) for field in fields(self))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import checked_image
+from deflou.api.inputs import Image, checked_image
 from deflou.api.job import Job
 from deflou.api.survey import whole
 from deflou.arrays import Array, Shape, thinned
@@ -55,7 +55,12 @@ def check_residual(
     >>> print(check_residual(residual, noise_std=1).verdict)
     Structure is left in the residual (p < 1e-06): a bright spot at (21, 41), on a scale of 1.5 px.
     """
-    image = checked_image(residual, mask=mask, std=noise_std, channel_axis=channel_axis)
+    return check_image(
+        checked_image(residual, mask=mask, std=noise_std, channel_axis=channel_axis), noise
+    )
+
+
+def check_image(image: Image, noise: Any) -> ResidualCheck:
     spectrum = as_spectrum(noise)
 
     def colour(grid: Shape) -> Array:
@@ -116,7 +121,7 @@ def check_fit(job: Job) -> ResidualCheck:
     """A linear fit leaves a known share of the noise at each frequency; any other, at most all."""
 
     def parts() -> Iterable[Part]:
-        for task, piece in job.pieces():
+        for _, task, piece in job.pieces():
             model, seen = task.plan.model, piece.observation
             if model is None or seen is None or piece.posterior is None:
                 continue

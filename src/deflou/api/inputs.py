@@ -54,15 +54,23 @@ class Pixels:
             else region
         )
 
+    def cut(self, region: Region) -> list[Any]:
+        """The data, the mask and the uncertainty in a region, which wraps around past the edges."""
+        return [
+            None if x is None else self._take(x, region)
+            for x in (self.data, self.mask, self.uncertainty)
+        ]
+
     def read(self, region: Region) -> tuple[Array, Array | None, Array | None]:
-        """The values, the bad pixels and the variances. A region past the edges wraps around."""
-        data = self._take(self.data, region)
+        """The values, the bad pixels and the variances."""
+        values, mask, uncertainty = self.cut(region)
+        data = real_array(values, "the image")
         bad = ~np.isfinite(data)
-        if self.mask is not None:
-            bad |= self._take(self.mask, region) != 0
+        if mask is not None:
+            bad |= np.asarray(mask) != 0
         variance = None
-        if self.uncertainty is not None:
-            given = self._take(self.uncertainty, region).astype(float)
+        if uncertainty is not None:
+            given = np.asarray(uncertainty, float)
             if (given[~bad] < 0).any():
                 raise InputError(
                     "the uncertainty (variance, std or inverse variance) has negative values"
@@ -72,14 +80,14 @@ class Pixels:
             bad |= ~((variance > 0) & (variance < np.inf))
         return data, bad if bad.any() else None, variance
 
-    def _take(self, array: Any, region: Region) -> Array:
+    def _take(self, array: Any, region: Region) -> Any:
         for axis, (part, n) in enumerate(zip(region, self.shape, strict=True)):
             if part.start < 0 or part.stop > n:
                 cuts = [part.start, *range(n * (part.start // n + 1), part.stop, n), part.stop]
                 pieces = [slice(a % n, a % n + b - a) for a, b in zip(cuts, cuts[1:], strict=False)]
                 regions = ((*region[:axis], piece, *region[axis + 1 :]) for piece in pieces)
                 return np.concatenate([self._take(array, r) for r in regions], axis)
-        return real_array(array[self.index(region)], "the image")
+        return array[self.index(region)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,19 @@
 """A restoration whose models are chosen, ready to be carried out piece by piece."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import Image, Pixels, checked_psf, is_periodic, psf_per_band
+from deflou.api.inputs import Image, Pixels, checked_psf, is_lazy, is_periodic, psf_per_band
 from deflou.api.plan import Candidates, Piece, Plan
 from deflou.api.survey import Patch
 from deflou.api.tiling import DEFAULT_MEMORY, Tile, tile_shape, tiles
 from deflou.arrays import Array, Seed, result_type, seed_of
 from deflou.progress import track
+
+_PREVIEW = {1: 1 << 20, 2: 1200, 3: 256}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class Job:
     notes: tuple[str, ...]
     seed: int
     memory: int
+    largest_sides: tuple[int, ...] | None = None
     _kept: dict[int, Piece] = field(default_factory=dict)
 
     @classmethod
@@ -58,13 +61,14 @@ class Job:
         *,
         prior: Any = "auto",
         noise: Any = "auto",
+        data_term: str = "quadratic",
         boundary: str = "unknown",
         psf_oversampling: Any = 1,
         max_memory: int | None = None,
         rng: Seed = 0,
     ) -> "Job":
         bands, periodic = image.bands, is_periodic(boundary)
-        candidates = Candidates.named(prior, noise, len(bands[0].shape))
+        candidates = Candidates.named(prior, noise, data_term, len(bands[0].shape))
         seed, given = seed_of(rng), psf_per_band(psf, image)
         notes: list[str] = []
         distinct = {
@@ -108,7 +112,9 @@ class Job:
         """The shape of a tile without its halo, the same in every band."""
         shape = self.image.bands[0].shape
         return tuple(
-            np.min([tile_shape(shape, plan, self.memory) for plan in self.plans], 0).tolist()
+            np.min(
+                [tile_shape(shape, plan, self.memory, self.largest_sides) for plan in self.plans], 0
+            ).tolist()
         )
 
     def tasks(self) -> list[Task]:
@@ -122,21 +128,53 @@ class Job:
             ]
         return tasks
 
-    def pieces(self) -> Iterator[tuple[Task, Piece]]:
-        """Carry out every task. The pieces are kept for next time while they fit in memory."""
+    def pieces(self, done: Container[int] = ()) -> Iterator[tuple[int, Task, Piece]]:
+        """Carry out the tasks not `done`. The pieces are kept for next time if they fit in memory."""
         tasks = self.tasks()
         keep = (
             4 * self.plans[0].prior.floats_per_pixel * np.prod(self.shape, dtype=float)
             < 2 * self.memory
         )
-        for number in track(range(len(tasks)), "Tiles"):
+        for number in track([n for n in range(len(tasks)) if n not in done], "Tiles"):
             piece = self._kept.get(number) or tasks[number].run(self.image.device)
             if keep:
                 self._kept[number] = piece
-            yield tasks[number], piece
+            yield number, tasks[number], piece
+
+    def summaries(self) -> list[dict[str, Any]]:
+        """Of all comparisons; with several channels, of the one that decided each."""
+        if len(self.plans) == 1:
+            return [selection.summary() for selection in self.plans[0].comparisons]
+        last = ((n, plan.comparisons[-1]) for n, plan in enumerate(self.plans) if plan.comparisons)
+        return [x.summary() | {"title": f"{x.title} for channel {n}"} for n, x in last]
+
+    def central(self) -> "Job":
+        """The job itself if it is small, or else a part of it to look at."""
+        pixels, axes = self.image.pixels, self.image.channel_axes
+        ndim = len(self.shape) - len(axes)
+        limits = [
+            (3 if a == axes[-1] else 1) if a in axes else _PREVIEW[ndim]
+            for a in range(len(self.shape))
+        ]
+        if not is_lazy(pixels.data) and all(
+            n <= m for n, m in zip(self.shape, limits, strict=True)
+        ):
+            return self
+        starts = [
+            0 if a in axes else max(n - m, 0) // 2
+            for a, (n, m) in enumerate(zip(self.shape, limits, strict=True))
+        ]
+        region = tuple(
+            slice(s, min(s + m, n)) for s, m, n in zip(starts, limits, self.shape, strict=True)
+        )
+        data, mask, uncertainty = (None if x is None else np.asarray(x) for x in pixels.cut(region))
+        image = replace(self.image, pixels=Pixels(data, mask, uncertainty, pixels.exponent))
+        return replace(
+            self, image=image, plans=self.plans[: len(image.bands)], periodic=False, _kept={}
+        )
 
     def assemble(self, layer: str, draw: int = 0) -> Array:
         whole = np.empty(self.shape, self.dtype(layer))
-        for task, piece in self.pieces():
+        for _, task, piece in self.pieces():
             whole[task.index] = task.layer(piece, layer, draw)
         return whole

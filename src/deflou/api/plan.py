@@ -6,23 +6,22 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from deflou.api.inputs import Pixels, host
 from deflou.api.survey import Patch, Units, psf_from_stars, sample
 from deflou.arrays import Array, result_type
 from deflou.errors import InputError, require_choice
-from deflou.evidence.periodogram import Periodogram
 from deflou.grid import filtered
 from deflou.inference.blur import fit_blur
+from deflou.inference.data_term import DATA_TERMS, refined
 from deflou.inference.held_out import choose_prior
 from deflou.inference.selection import Selection
-from deflou.inference.stationary import fit_stationary
+from deflou.inference.stationary import StationaryFit, fit_stationary
 from deflou.models.candidates import DEFAULT_PRIORS, PRIORS, scene_spectra
 from deflou.models.noise import NOISES, NoiseCandidates
 from deflou.models.prior import Posterior, Prior
 from deflou.models.stationary import Model
-from deflou.observation import Observation
+from deflou.observation import Observation, beyond_reach
 from deflou.operators import transfer
 from deflou.psf import PsfFamily
 from deflou.spectra import SPECTRA, Spectrum, as_spectrum
@@ -37,9 +36,11 @@ class Candidates:
     priors: tuple[Prior, ...]
     scenes: tuple[Spectrum, ...]
     noises: NoiseCandidates
+    divergence: bool
 
     @classmethod
-    def named(cls, prior: Any, noise: Any, ndim: int) -> "Candidates":
+    def named(cls, prior: Any, noise: Any, data_term: str, ndim: int) -> "Candidates":
+        require_choice("data_term", data_term, DATA_TERMS)
         priors, scenes = DEFAULT_PRIORS, scene_spectra(ndim)
         if _is_spectrum(prior, "prior", ["auto", *PRIORS]):
             priors, scenes = (PRIORS["gaussian"],), (as_spectrum(prior),)
@@ -48,9 +49,8 @@ class Candidates:
             if reason := priors[0].refusal(ndim):
                 raise InputError(f"the prior {prior} cannot be used: {reason}")
         coloured = _is_spectrum(noise, "noise", list(NOISES))
-        return cls(
-            priors, scenes, NoiseCandidates((as_spectrum(noise),)) if coloured else NOISES[noise]
-        )
+        noises = NoiseCandidates((as_spectrum(noise),)) if coloured else NOISES[noise]
+        return cls(priors, scenes, noises, data_term == "divergence")
 
 
 def _is_spectrum(value: Any, argument: str, names: list[str]) -> bool:
@@ -74,7 +74,8 @@ class Plan:
     model: Model | None = None
     comparisons: tuple[Selection, ...] = ()
     notes: tuple[str, ...] = ()
-    periodogram: Periodogram | None = None
+    stationary: StationaryFit | None = None
+    divergence: bool = False
 
     @classmethod
     def fit(
@@ -111,8 +112,15 @@ class Plan:
             tiles = [_in_working_precision(tile, model) for tile in tiles]
             comparisons += (choose_prior(tiles, model, candidates.priors, rng),)
             prior = comparisons[-1].best.prior
+        prior = prior.frozen(_in_working_precision(tiles[0], model), model, rng)
         notes += _describe(model, units, patches)
-        return cls(psf, units, prior, model, comparisons, tuple(notes), found.periodogram)
+        return cls(
+            psf, units, prior, model, comparisons, tuple(notes), found, candidates.divergence
+        )
+
+    def bare(self) -> "Plan":
+        """With only what `apply` needs, to send to other processes."""
+        return replace(self, comparisons=(), stationary=None)
 
     def apply(self, patch: Patch, periodic: bool, device: Any = None) -> "Piece":
         if self.model is None or not patch.good_share:
@@ -121,7 +129,12 @@ class Plan:
             self.units.observe(patch, self.psf, periodic), self.model
         )
         observation = replace(observation, device=device)
-        return Piece(self, patch, observation, self.prior.posterior(observation, self.model))
+        posterior = self.prior.posterior(observation, self.model)
+        if self.divergence:
+            posterior = replace(
+                posterior, scene=refined(observation, self.model, host(posterior.scene))
+            )
+        return Piece(self, patch, observation, posterior)
 
 
 def _in_working_precision(observation: Observation, model: Model) -> Observation:
@@ -174,7 +187,7 @@ class Piece:
         bad, border = self.patch.bad, self.patch.border
         if bad is None:
             return None
-        far = ndimage.minimum_filter(bad, [n | 1 for n in self.plan.psf.shape], mode="nearest")
+        far = beyond_reach(bad, self.plan.psf)
         return far if border is None else far | border
 
     def image(self, error: Array | float = 0.0) -> Array:

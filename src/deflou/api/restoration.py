@@ -13,13 +13,14 @@ from deflou.api.job import Job
 from deflou.arrays import Array, Seed, beside
 from deflou.errors import require_count
 from deflou.inference.selection import Selection
+from deflou.notebook import Shown
 
 if TYPE_CHECKING:
     from deflou.similarity.residual import ResidualCheck
 
 
 @dataclass(frozen=True, eq=False)
-class Restoration:
+class Restoration(Shown):
     """A restored image. Arrays have the input's shape and unit; all but `image` are lazy.
 
     Attributes
@@ -30,6 +31,10 @@ class Restoration:
 
     image: Any
     job: Job = field(repr=False)
+
+    @classmethod
+    def of(cls, job: Job) -> "Restoration":
+        return cls(_layer(job, "image"), job)
 
     @cached_property
     def std(self) -> Any:
@@ -95,11 +100,6 @@ class Restoration:
 
         return check_fit(self.job)
 
-    def _repr_html_(self) -> str:
-        from deflou.report import notebook_html
-
-        return notebook_html(self)
-
 
 def _layer(job: Job, name: str, draw: int = 0) -> Any:
     if is_dask_array(job.image.pixels.data):
@@ -125,6 +125,7 @@ def restore(
     inverse_variance: Any = None,
     channel_axis: int | Sequence[int] | None = None,
     psf_oversampling: float | Sequence[float] = 1,
+    data_term: str = "quadratic",
     max_memory: int | None = None,
     rng: Seed = 0,
 ) -> Restoration:
@@ -158,6 +159,8 @@ def restore(
         Axes of colours, bands or times, along which nothing is blurred.
     psf_oversampling : float or tuple of float
         How many of the PSF's pixels span one of the image's.
+    data_term : {"quadratic", "divergence"}
+        Whether to add the wavelet divergence between observed and predicted data to the misfit.
     max_memory : int, optional
         Bytes of working memory, 768 MiB by default. A larger job is cut into overlapping tiles.
     rng : int or Generator
@@ -189,9 +192,10 @@ def restore(
         psf,
         prior=prior,
         noise=noise,
+        data_term=data_term,
         boundary=boundary,
         psf_oversampling=psf_oversampling,
         max_memory=max_memory,
         rng=rng,
     )
-    return Restoration(_layer(job, "image"), job)
+    return Restoration.of(job)

@@ -40,9 +40,11 @@ def halo(plan: Plan) -> Shape:
     )
 
 
-def tile_shape(shape: Shape, plan: Plan, memory: int) -> Shape:
+def tile_shape(shape: Shape, plan: Plan, memory: int, largest: Shape | None) -> Shape:
     """The largest even split of the band whose pieces, with their halos, fit in `memory` bytes."""
     counts, halos, unseen = np.ones(len(shape), int), np.array(halo(plan)), margins(plan.psf)
+    if largest:  # a hint, which yields where the halos would be most of the work
+        counts = -(-np.array(shape) // np.maximum(largest, 8 * halos))
     while True:
         sides = -(-np.array(shape) // counts)
         outer = sides + 2 * halos * (counts > 1)

@@ -1,1 +1,3 @@
 """Estimators of the evidence. They know spectra as arrays, and no model."""
+
+EVIDENCE = "log evidence"

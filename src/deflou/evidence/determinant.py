@@ -59,6 +59,6 @@ def _quadratic_forms(operator: Callable[[Array], Array], probes: Array) -> Array
             rules = map(eigh_tridiagonal, np.transpose(diagonal), np.transpose(beside)[:, :-1])
             logs = [v[0] ** 2 @ np.log(np.maximum(nodes, 1e-30)) for nodes, v in rules]
             last, forms, checkpoint = forms, norms**2 * logs, int(1.5 * checkpoint)
-            if abs(forms - last).sum() < 0.05 + 2e-4 * np.sum(norms**2):
+            if abs(forms - last).sum() < 0.05 + 1e-3 * np.sum(norms**2):
                 return forms
     return np.full(count, np.nan)

@@ -7,13 +7,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from deflou.arrays import Array
-from deflou.evidence import gibbs, metropolis
+from deflou.evidence import EVIDENCE, gibbs, metropolis
 from deflou.evidence.problem import Estimate, Problem
 from deflou.progress import track
 
 Single = Callable[[Problem, np.random.Generator], Estimate]
 Joint = Callable[[Sequence[Problem], np.random.Generator], list[Estimate]]
-EVIDENCE = "log evidence"
 
 
 @dataclass(frozen=True)

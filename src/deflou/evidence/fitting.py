@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from deflou.arrays import Array
+
+State = TypeVar("State")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,24 +59,45 @@ def fit_variance(
 
     `variance` maps parameters, which should be logs, to the variance of each group.
     """
-    box, power, count = np.array(bounds, float), power.ravel(), count.ravel()
+    power, count = power.ravel(), count.ravel()
 
     def evaluate(point: Array) -> tuple[Array, float]:
         v = np.maximum(variance(point).ravel(), 1e-290)
         return v, -0.5 * float(count @ np.log(2 * np.pi * v) + np.sum(power / v))
 
-    point = np.clip(start, *box.T)
-    v, best = evaluate(point)
-    for _ in range(100):
-        nudged = (np.maximum(variance(p).ravel(), 1e-290) for p in point + 1e-5 * np.eye(len(box)))
+    def slopes(point: Array, v: Array) -> tuple[Array, Array]:
+        nudged = (
+            np.maximum(variance(p).ravel(), 1e-290) for p in point + 1e-5 * np.eye(len(point))
+        )
         jacobian = np.log(np.array([x / v for x in nudged])) / 1e-5
-        score, information = jacobian @ (power / v - count) / 2, (jacobian * count) @ jacobian.T / 2
+        return jacobian @ (power / v - count) / 2, (jacobian * count) @ jacobian.T / 2
+
+    return maximise(evaluate, slopes, start, bounds)
+
+
+def maximise(
+    evaluate: Callable[[Array], tuple[State, float]],
+    slopes: Callable[[Array, State], tuple[Array, Array]],
+    start: Sequence[float] | Array,
+    bounds: Sequence[tuple[float, float]],
+    enough: float = 0.02,
+) -> Mode:
+    """Fisher scoring, until a step gains less than `enough` nats.
+
+    `evaluate` gives the log likelihood, after whatever `slopes` needs to give its gradient and
+    the information matrix.
+    """
+    box = np.array(bounds, float)
+    point = np.clip(start, *box.T)
+    state, best = evaluate(point)
+    for _ in range(100):
+        score, information = slopes(point, state)
         step, gain = bounded_step(point, score, information, box), 0.0
         for shrink in (1, 0.4, 0.1, 0.02):
             trial, value = evaluate(point + shrink * step)
             if value > best:
-                point, v, gain, best = point + shrink * step, trial, value - best, value
+                point, state, gain, best = point + shrink * step, trial, value - best, value
                 break
-        if gain < 0.02:
+        if gain < enough:
             return Mode(point, box, best, information, True)
     return Mode(point, box, best, information, gain < 1)

@@ -54,8 +54,7 @@ class Periodogram:
         first = tiles[0]
         shape = first.data.shape
         grid = shape if first.periodic else tuple(fft.next_fast_len(n, True) for n in shape)
-        lines = [np.ones(n) if first.periodic else _taper(n) for n in shape]
-        edges = reduce(np.multiply.outer, lines)
+        edges = edge_taper(shape, first.periodic)
         power, second, fourth = np.zeros(half_shape(grid)), 0.0, 0.0
         for tile in tiles:
             window = edges if tile.bad is None else edges * _around_holes(tile.bad)
@@ -124,6 +123,11 @@ class Periodogram:
     def average(self, spectrum: Array) -> float:
         """The pixel variance that a spectrum at these frequencies implies."""
         return float(np.sum(spectrum * self.count) / self.count.sum())
+
+
+def edge_taper(shape: Shape, periodic: bool) -> Array:
+    """A window that fades real edges out."""
+    return reduce(np.multiply.outer, [np.ones(n) if periodic else _taper(n) for n in shape])
 
 
 def _taper(n: int) -> Array:

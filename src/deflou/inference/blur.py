@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from deflou.arrays import Array
-from deflou.evidence.estimators import EVIDENCE
+from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode, fit_variance
 from deflou.evidence.periodogram import Periodogram
 from deflou.inference.selection import Selection

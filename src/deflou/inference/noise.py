@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from deflou.arrays import Array
-from deflou.evidence.estimators import EVIDENCE
+from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode, bounded_step
 from deflou.inference.blocks import Blocks
 from deflou.inference.selection import Selection

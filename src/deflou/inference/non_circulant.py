@@ -13,7 +13,7 @@ from deflou.arrays import Array
 from deflou.evidence.determinant import log_determinant
 from deflou.evidence.likelihood import Likelihood, interpolate
 from deflou.evidence.problem import Problem
-from deflou.grid import filtered, multiplicity, spectral_mean
+from deflou.grid import filtered, inverse, multiplicity, spectral_mean
 from deflou.inference.circulant import Candidate
 from deflou.models.stationary import split_noise
 from deflou.observation import Observation
@@ -21,6 +21,7 @@ from deflou.operators import squared, transfer
 from deflou.solvers.conjugate import conjugate_gradients
 
 _LARGEST_CONDITION = 1e13
+_DENSE = 3000  # up to this many pixels with excess noise, a factorisation is faster, and exact
 
 
 def corrected(
@@ -32,7 +33,10 @@ def corrected(
     colour, variance = candidate.noise.on(grid), observation.variance
     mean = float(spectral_mean(colour, grid))
     noise, excess = split_noise(
-        colour / mean, mean * (1.0 if variance is None else variance), observation
+        colour / mean,
+        mean * (1.0 if variance is None else variance),
+        observation.frame,
+        observation.bad,
     )
     stand_in, known = problem.likelihood, {}
     width = float(np.clip(2 * np.sqrt([-1, 1] @ problem.peak[1] @ [-1, 1]), 0.25, 2))
@@ -84,7 +88,13 @@ def _evaluate(
         e = scaling * e
         return scaling * (filtered(e, precision, grid) + stiffness * e)
 
-    rest, error = log_determinant(scaled, active, _spacing(active), seed)
+    if np.count_nonzero(active) <= _DENSE:
+        places = np.transpose(np.nonzero(active)).astype(np.int32)
+        lags = inverse(precision + 0j, grid)[tuple(x[:, None] - x for x in places.T)]
+        sign, rest = np.linalg.slogdet((lags + np.diag(stiffness[active])) / diagonal[active])
+        rest, error = rest if sign > 0 else np.nan, 0.0
+    else:
+        rest, error = log_determinant(scaled, active, _spacing(active), seed)
     total += rest + np.log(diagonal[active]).sum() + np.log(excess[active & seen]).sum()
     total -= 0 if with_mean else np.log(seen.mean())
     pull = filtered(data, precision, grid)
@@ -100,5 +110,5 @@ def _evaluate(
 
 def _spacing(active: Array) -> int:
     """Small grids can afford more probes."""
-    probes = np.clip(2**18 / active.size, 4, 64)
+    probes = np.clip(2**18 / active.size, 4, 16)
     return max(round(probes ** (1 / active.ndim)), 2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
 from itertools import product
 
 import numpy as np
@@ -20,9 +19,9 @@ from deflou.progress import track
 from deflou.spectra import Spectrum
 
 Index = tuple[int, int]
-_ALL_EXACT = 1 << 13  # up to this many pixels, every model gets the exact likelihood
+_ALL_EXACT = 1 << 10  # up to this many pixels, every model gets the exact likelihood
 _ANY_EXACT = 1 << 17  # up to this many, the contenders do
-_CONTENDING = 60.0  # nats behind the leader
+_CONTENDING = 40.0  # nats behind the leader
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +88,12 @@ class Ranking:
             _joint=joint,
         )
 
+    def exact_candidate(self, scene: Spectrum, noise: Spectrum) -> Candidate | None:
+        """One model, under the likelihood by which `rank` scores its leader."""
+        candidate = self.modes([scene, noise]).candidate(scene, noise, self.rng)
+        problem = self._problems({(0, 0): candidate})[0].get((0, 0))
+        return problem and replace(candidate, problem=problem)
+
     def _problems(
         self, candidates: dict[Index, Candidate]
     ) -> tuple[dict[Index, Problem], dict[Index, str], str]:
@@ -111,4 +116,4 @@ class Ranking:
                     leader, shift = rough[place], problem.exact[0] - candidate.problem.exact[0]
             else:
                 remarks[place] = "the solve did not converge"
-        return problems, remarks, ", with a Lanczos log-determinant"
+        return problems, remarks, ", with the log-determinant of the pixels seen"

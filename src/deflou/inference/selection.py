@@ -9,7 +9,8 @@ from scipy.special import softmax
 
 from deflou.arrays import Array
 from deflou.errors import InputError
-from deflou.evidence.estimators import EVIDENCE
+from deflou.evidence import EVIDENCE
+from deflou.notebook import Shown
 
 
 class Choice(NamedTuple):
@@ -36,7 +37,7 @@ class ParameterPosterior:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class Selection(Shown):
     """Models ranked by a score. Arrays have the shape (priors, noises).
 
     Attributes
@@ -115,30 +116,7 @@ class Selection:
 
     def summary(self) -> dict[str, Any]:
         """Plain values for JSON, with the candidates from best to worst."""
-        probabilities, rows = self.probabilities, []
-        for i, j in np.ndindex(self.score.shape):
-            row = {"prior": str(self.priors[i]), "noise": str(self.noises[j])}
-            numbers = {"score": self.score, "error": self.error, "mixing": self.mixing}
-            found = {
-                k: float(v[i, j])
-                for k, v in numbers.items()
-                if v is not None and np.isfinite(v[i, j])
-            }
-            fitted = {
-                k: {"mean": p.mean, "std": p.std}
-                for k, p in self.parameters.get((i, j), {}).items()
-            }
-            remark = self.remarks.get((i, j), "")
-            rows.append(
-                {
-                    **row,
-                    **found,
-                    "probability": float(probabilities[i, j]),
-                    "parameters": fitted,
-                    "remark": remark,
-                    "chosen": (i, j) == self.index,
-                }
-            )
+        rows = [self._row(i, j) for i, j in np.ndindex(self.score.shape)]
         rows.sort(
             key=lambda row: (not row["chosen"], -row["probability"], -row.get("score", -np.inf))
         )
@@ -147,4 +125,25 @@ class Selection:
             "score_kind": self.score_kind,
             "method": self.method,
             "candidates": rows,
+        }
+
+    def _row(self, i: int, j: int) -> dict[str, Any]:
+        numbers = {"score": self.score, "error": self.error, "mixing": self.mixing}
+        found = {
+            k: float(v[i, j]) for k, v in numbers.items() if v is not None and np.isfinite(v[i, j])
+        }
+        text = f"{found['score']:.1f}" if "score" in found else ""
+        fitted = self.parameters.get((i, j), {})
+        remarks = [f"{k} {p.mean:.3g} +/- {p.std:.1g}" for k, p in fitted.items()] + [
+            self.remarks.get((i, j))
+        ]
+        return found | {
+            "prior": str(self.priors[i]),
+            "noise": str(self.noises[j]),
+            "score_text": text
+            + (f" +/- {found['error']:.1f}" if text and found.get("error", 0) >= 0.05 else ""),
+            "probability": float(self.probabilities[i, j]),
+            "parameters": {k: {"mean": p.mean, "std": p.std} for k, p in fitted.items()},
+            "remark": "; ".join(filter(None, remarks)),
+            "chosen": (i, j) == self.index,
         }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deflou.arrays import Array, thinned
-from deflou.evidence.estimators import EVIDENCE
+from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode, fit_variance
 from deflou.evidence.periodogram import Periodogram
 from deflou.inference.noise import fit_noise
@@ -28,6 +28,7 @@ class StationaryFit:
     model: Model
     comparisons: tuple[Selection, ...]
     periodogram: Periodogram
+    noise_floor: Array  # the noise's spectrum at its frequencies
 
 
 def fit_stationary(
@@ -91,11 +92,9 @@ def _fit_complete(
         EVIDENCE,
         f"Laplace, on Whittle's likelihood, less {_NEEDED_GAIN} per pixel for a PSF error",
         "spectrum",
-        remarks={
-            (a, b): "the fit did not converge" for a, b in np.argwhere(np.isnan(scores)).tolist()
-        },
+        remarks=dict.fromkeys(np.argwhere(np.isnan(scores)).tolist(), "the fit did not converge"),
     )
-    return StationaryFit(fits[i][j][0], (by_noise, by_scene), periodogram)
+    return StationaryFit(fits[i][j][0], (by_noise, by_scene), periodogram, floor)
 
 
 def _fit_scene(

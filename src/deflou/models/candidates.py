@@ -2,8 +2,10 @@
 
 from deflou.models.gaussian import GaussianPrior
 from deflou.models.learned import LearnedPrior
+from deflou.models.mixture import MixturePrior
 from deflou.models.nonnegative import FluorescencePrior, SparsePrior
 from deflou.models.prior import Prior
+from deflou.models.sampled import TotalVariationPrior, WaveletPrior
 from deflou.spectra import PowerLaw, Spectrum
 
 # A tie goes to the earlier one, which adds less that the data do not demand.
@@ -13,8 +15,8 @@ DEFAULT_PRIORS: tuple[Prior, ...] = (
     LearnedPrior(),
     GaussianPrior(),
 )
-SAMPLED: dict = {}
-PRIORS = {prior.name: prior for prior in DEFAULT_PRIORS}
+SAMPLED = {prior.name: prior for prior in (TotalVariationPrior(), WaveletPrior())}
+PRIORS = {prior.name: prior for prior in (*DEFAULT_PRIORS, *SAMPLED.values(), MixturePrior())}
 
 
 def scene_spectra(ndim: int) -> tuple[Spectrum, ...]:

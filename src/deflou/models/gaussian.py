@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from deflou.arrays import Array, Shape, beside
+from deflou.arrays import beside
 from deflou.models.prior import Posterior, Prior
 from deflou.models.stationary import Model
 from deflou.observation import Observation
-from deflou.operators import squared, transfer
 
 
 @dataclass(frozen=True)

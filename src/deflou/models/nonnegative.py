@@ -55,15 +55,7 @@ class _NonNegativePrior(Prior):
         again = replace(observation, data=blurred + model.draw_noise(observation, rng))
         found = self._solve(again, model)
         seen = np.ones(frame.shape, bool) if observation.bad is None else ~observation.bad
-        light, error = frame.crop(_light(found))[seen], frame.crop(found - truth)[seen] ** 2
-        # Groups of pixels double in size from the brightest down, as the bright ones are rare.
-        order, cuts = np.argsort(-light), 24 * 1.6 ** np.arange(64)
-        groups = [
-            g for g in np.split(order, cuts[cuts < 0.7 * len(order)].astype(int))[::-1] if len(g)
-        ]
-        levels, variances = np.array([(light[g].mean(), error[g].mean()) for g in groups]).T
-        stds, here = np.sqrt(np.maximum.accumulate(variances)), _light(scene)
-        std = np.interp(here, levels, stds) * np.maximum(here / (levels[-1] + 1e-30), 1)
+        std = std_by_light(frame.crop(found), frame.crop(found - truth), seen, scene)
         # Where the pixels around were not seen, the light itself is in doubt.
         gain = transfer(abs(observation.psf) / abs(observation.psf).sum(), frame.grid)
         covered = np.clip(filtered(frame.pad(seen.astype(float)), gain.conj(), frame.grid), 0.01, 1)
@@ -72,6 +64,17 @@ class _NonNegativePrior(Prior):
     def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
         """The estimate is easier to restore than the truth was: give it the detail that it lacks."""
         raise NotImplementedError
+
+
+def std_by_light(found: Array, error: Array, seen: Array, scene: Array) -> Array:
+    """The errors made on the `seen` pixels of `found`, carried over to like pixels of `scene`."""
+    light, squares = _light(found)[seen], error[seen] ** 2
+    # Groups of pixels double in size from the brightest down, as the bright ones are rare.
+    order, cuts = np.argsort(-light), 24 * 1.6 ** np.arange(64)
+    groups = [g for g in np.split(order, cuts[cuts < 0.7 * len(order)].astype(int))[::-1] if len(g)]
+    levels, variances = np.array([(light[g].mean(), squares[g].mean()) for g in groups]).T
+    stds, here = np.sqrt(np.maximum.accumulate(variances)), _light(scene)
+    return np.interp(here, levels, stds) * np.maximum(here / (levels[-1] + 1e-30), 1)
 
 
 def _light(scene: Array) -> Array:
@@ -168,7 +171,8 @@ class _Fit:
             )
             penalty = Penalty(threshold, (information * colour).T.astype(dtype, order="C"), widths)
         start = np.repeat(light[None] / len(widths), len(widths), 0)
-        self.steps, self.amplitudes = descend(self._gradient, start, curvature, penalty), start
+        self.steps = descend(lambda x: (self._gradient(x), curvature), start, penalty)
+        self.amplitudes = start
 
     def _modes(self, gains: Array, amplitudes: Array) -> Array:
         modes = forward(amplitudes, len(self.grid))

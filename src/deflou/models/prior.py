@@ -52,6 +52,10 @@ class Prior:
         """The settings to choose among, from smooth to sharp, each with the scene it gives."""
         yield self, self.posterior(observation, model).scene
 
+    def frozen(self, observation: Observation, model: Model, rng: np.random.Generator) -> "Prior":
+        """With whatever it fits for itself fitted to this sample, so that all tiles share it."""
+        return self
+
     @property
     def settled(self) -> bool:
         """Whether nothing is left for `variants` to choose."""

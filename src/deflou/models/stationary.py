@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from deflou.arrays import Array, Shape, thinned
-from deflou.grid import Frequencies, filtered, frequencies, half_shape, spectral_mean
+from deflou.grid import Frame, Frequencies, filtered, frequencies, half_shape, spectral_mean
 from deflou.models.noise import Noise
 from deflou.observation import Observation
 from deflou.operators import squared, transfer
@@ -46,7 +46,7 @@ class Model:
         frame, dtype = observation.frame, observation.data.dtype
         grid, variance = frame.grid, self.noise.pixel_variance(observation)
         scene, colour = self.scene_spectrum(grid, dtype), self.colour(grid, dtype)
-        noise, excess = split_noise(colour, variance, observation)
+        noise, excess = split_noise(colour, variance, frame, observation.bad)
         if self.noise.psf_error:
             noise = noise + self.noise.psf_error**2 * scene
         gain = transfer(observation.psf, grid, dtype)
@@ -137,10 +137,9 @@ class _Raised(Spectrum):
 
 
 def split_noise(
-    colour: Array, variance: Array | float, observation: Observation
+    colour: Array, variance: Array | float, frame: Frame, bad: Array | None
 ) -> tuple[Array, Array | None]:
     """The spectrum of the noise's stationary part, and each pixel's excess variance on the grid."""
-    frame, bad = observation.frame, observation.bad
     if isinstance(variance, np.ndarray):
         typical, lowest = float(np.median(thinned(variance))), float(colour.min())
         white = np.maximum(variance - typical * (1 - lowest), lowest * variance)

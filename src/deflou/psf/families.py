@@ -57,21 +57,17 @@ class Gaussian(PsfFamily):
     ratio: float | None = 1.0
     angle: float | None = 0.0
     axial: float | None = 1.0
-    ranges: Ranges = {"fwhm": _WIDTHS, "ratio": (0.2, 5.0), "axial": (0.2, 10.0)}
+    ranges: Ranges = {
+        "fwhm": _WIDTHS,
+        "ratio": (0.2, 5.0),
+        "axial": (0.2, 10.0),
+        "angle": (-np.pi, np.pi),
+    }
+    linear = ("angle",)
     typical: ClassVar[Mapping[str, float]] = {"ratio": 0.9}
 
-    @property
-    def free(self) -> tuple[str, ...]:
-        return super().free + ("angle",) * (self.angle is None)
-
-    @property
-    def log_bounds(self) -> list[tuple[float, float]]:
-        # The angle is searched for in radians, not by its log.
-        return [
-            (-np.pi, np.pi) if n == "angle" else tuple(np.log(self.ranges[n])) for n in self.free
-        ]
-
     def value(self, name: str, log: float) -> float:
+        # The angle is searched for in radians, where steps have the size of those in logs.
         return float(np.degrees(log)) if name == "angle" else super().value(name, log)
 
     @property

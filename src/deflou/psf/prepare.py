@@ -54,7 +54,7 @@ def prepare(
         psf = _unwrapped(psf, notes)
         psf, measured = _without_pedestal(psf, notes)
         psf = _centred(psf, measured, notes)
-    psf = _binned(psf, oversampling, notes)
+    psf = binned(psf, oversampling, notes)
     total = psf.sum()
     if not total > 1e-9 * abs(psf).sum():
         raise InputError(f"the PSF must have a positive sum, got {total:g}")
@@ -186,7 +186,7 @@ def _moved(psf: Array, centre: Array) -> Array:
     return psf
 
 
-def _binned(psf: Array, oversampling: Any, notes: list[str]) -> Array:
+def binned(psf: Array, oversampling: Any, notes: list[str]) -> Array:
     """Sum the light that falls in each of the image's pixels."""
     factors = np.ravel(oversampling).astype(float)
     if len(factors) not in (1, psf.ndim) or not ((factors >= 0.05) & (factors <= 1000)).all():

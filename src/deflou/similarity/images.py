@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from deflou.arrays import Array, Shape, thinned
 from deflou.errors import InputError
+from deflou.notebook import Shown
 from deflou.observation import smooth_fill
 from deflou.progress import track
 from deflou.similarity import estimators
@@ -31,7 +32,7 @@ _FEWEST = 16  # places that a level needs, beyond k
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(Shown):
     """How two images differ.
 
     Attributes
@@ -51,6 +52,15 @@ class Comparison:
     measure: str
     _shape: Shape = field(repr=False)
     _terms: Sequence[tuple[Array, Array]] = field(repr=False)
+
+    @property
+    def verdict(self) -> str:
+        """In plain words."""
+        name = {"entropy": "residual's entropy", "information": "mutual information"}.get(
+            self.measure, "divergence"
+        )
+        shares = ", ".join(f"{share:.3g}" for share in self.per_scale)
+        return f"The {name} is {self.divergence:.3g} +/- {self.error:.1g} nats; by scale, finest first: {shares}."
 
     @cached_property
     def map(self) -> Array:

@@ -15,6 +15,7 @@ from scipy.special import gammaincc
 
 from deflou.arrays import Array, Shape
 from deflou.grid import filtered, forward, inverse, multiplicity, spectral_mean
+from deflou.notebook import Shown
 from deflou.operators import blob, squared
 from deflou.similarity.neighbourhoods import Neighbourhoods
 from deflou.similarity.tree import Tree
@@ -48,7 +49,7 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class ResidualCheck:
+class ResidualCheck(Shown):
     """What a residual holds besides noise.
 
     Attributes

@@ -9,6 +9,7 @@ Arrays have the bands or the components on their first axis. Images may belong t
 follows the array API, and stay on their device.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -55,18 +56,15 @@ class System:
         """The inverse of the data's stationary covariance, shape (bands, bands, *half spectrum)."""
         if self.mixing is None:
             return 1 / (squared(self.transfer) * self.prior + self.noise)[None]
-        bands = len(self.mixing)
+        bands, weighted = len(self.mixing), self.transfer / self.noise
         result = np.empty((bands, *self.transfer.shape), self.transfer.dtype)
-        gain, noise, prior = (
-            x.reshape(len(x), -1).T for x in (self.transfer, self.noise, self.prior)
-        )
-        for start in range(0, len(gain), 1 << 15):
-            part = slice(start, start + (1 << 15))
-            root = gain[part, :, None] * self.mixing * np.sqrt(prior[part, None], dtype=float)
-            covariance = root @ root.conj().mT + noise[part, :, None] * np.eye(bands)
-            result.reshape(bands, bands, -1)[..., part] = np.linalg.inv(covariance).transpose(
-                1, 2, 0
+        for part, covariance in self._covariances():  # Woodbury's identity
+            seen = np.tensordot(self.mixing, np.tensordot(self.mixing, covariance, 1), (1, 1))
+            block = (
+                weighted[:, None, part] * weighted[:, part].conj() * -seen.astype(self.noise.dtype)
             )
+            block[range(bands), range(bands)] += 1 / self.noise[:, part]
+            result[:, :, part] = block
         return result
 
     @cached_property
@@ -74,31 +72,29 @@ class System:
         """The Wiener filter, shape (components, bands, *half spectrum)."""
         if self.mixing is None:
             return self.transfer.conj() * (self.prior * self.precision)
-        # The components' own system keeps the digits that `precision` loses at high contrast.
-        return np.stack([self._gain_of(band) for band in range(len(self.mixing))], 1)
-
-    def _gain_of(self, band: int) -> Array:
-        assert self.mixing is not None
-        weights = self.mixing[band].astype(self.noise.dtype)
-        seen = self.transfer[band].conj() / self.noise[band]
-        return np.tensordot(weights, self.covariance, 1) * seen
+        mixed = np.tensordot(self.mixing.astype(self.noise.dtype), self.covariance, 1)
+        return mixed.swapaxes(0, 1) * (self.transfer.conj() / self.noise)
 
     @cached_property
     def covariance(self) -> Array:
         """The stationary posterior covariance, shape (components, components, *half spectrum)."""
         if self.mixing is None:
             return self.prior * self.noise * self.precision
-        count = len(self.prior)
-        information = (squared(self.transfer) / self.noise).reshape(len(self.mixing), -1).T
-        pairs = (self.mixing[:, :, None] * self.mixing[:, None]).reshape(len(self.mixing), -1)
-        result = np.empty((count, *self.prior.shape), self.noise.dtype)
-        for start in range(0, len(information), 1 << 15):
-            part = slice(start, start + (1 << 15))
-            root = np.sqrt(self.prior.reshape(count, -1)[:, part].T, dtype=float)
-            scale = root[:, :, None] * root[:, None]
-            matrix = (information[part] @ pairs).reshape(scale.shape) * scale + np.eye(count)
-            result.reshape(count, count, -1)[..., part] = (np.linalg.inv(matrix) * scale).T
+        result = np.empty((len(self.prior), *self.prior.shape), self.noise.dtype)
+        for part, covariance in self._covariances():
+            result[:, :, part] = covariance
         return result
+
+    def _covariances(self) -> Iterator[tuple[slice, Array]]:
+        """In float64, for a few rows of the half spectrum at a time."""
+        assert self.mixing is not None
+        count, pairs = len(self.prior), self.mixing.T[:, None] * self.mixing.T
+        rows = max(1, (1 << 12) // self.prior[0, 0].size)
+        for start in range(0, self.prior.shape[1], rows):
+            part = slice(start, start + rows)
+            matrix = np.tensordot(pairs, squared(self.transfer[:, part]) / self.noise[:, part], 1)
+            matrix[range(count), range(count)] += 1 / self.prior[:, part]
+            yield part, _inverted(matrix)
 
     def blur(self, components: Array) -> Array:
         """The data that `components` would give without noise."""
@@ -157,12 +153,17 @@ class System:
         guess = np.stack([_local_mean(d, s) for d, s in zip(data, seen, strict=True)])
         return stationary - self.complete(guess, tolerance=tolerance)
 
+    @cached_property
+    def _root(self) -> Array:
+        if self.mixing is None:
+            return np.sqrt(self.covariance)
+        values, vectors = np.linalg.eigh(self.covariance.T)
+        return (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]).mT.T
+
     def error(self, rng: np.random.Generator, tolerance: float = TOLERANCE) -> Array:
         """A draw of the components about their posterior mean."""
         white = rng.standard_normal((len(self.prior), *self.grid), dtype=self.noise.dtype)
-        values, vectors = np.linalg.eigh(np.moveaxis(self.covariance, (0, 1), (-2, -1)))
-        root = np.moveaxis(vectors * np.sqrt(np.maximum(values, 0))[..., None, :], (-2, -1), (0, 1))
-        error = self.apply(root, white)
+        error = self.apply(self._root, white)
         if self.excess is not None:
             error += self.apply(self.gain, self.completion_error(rng, tolerance))
         return error
@@ -184,6 +185,17 @@ def product(matrix: Any, modes: Any) -> Any:
     for column in range(1, modes.shape[0]):
         total += matrix[:, column, ...] * modes[column, ...]
     return total
+
+
+def _inverted(matrix: Array) -> Array:
+    """Gauss-Jordan elimination in place, for positive definite matrices on the first two axes."""
+    for k in range(len(matrix)):
+        column = matrix[:, k].copy()
+        matrix[:, k], matrix[k, k] = 0, 1
+        row = matrix[k] / column[k]
+        matrix -= column[:, None] * row
+        matrix[k] = row
+    return matrix
 
 
 def unknown_level(prior: Array, noise: Array) -> Array:

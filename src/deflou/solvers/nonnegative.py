@@ -15,7 +15,7 @@ from scipy import ndimage
 from deflou.arrays import Array
 
 _WIDE = 15  # pixels at which an atom needs half the significance of a point
-_FIRST_REWEIGHTING, _REWEIGHTING_PERIOD = 40, 10
+_REWEIGHTING_PERIOD = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,7 @@ class Penalty:
     threshold: float
     information: Array
     widths: Sequence[float]
+    first_reweighting: int = 40
 
     def weights(self, amplitudes: Array | None = None) -> Array:
         root = np.sqrt(self.information)
@@ -46,24 +47,22 @@ class Penalty:
 
 
 def descend(
-    gradient: Callable[[Array], Array],
+    slopes: Callable[[Array], tuple[Array, Array]],
     start: Array,
-    curvature: Callable[[Array], Array] | Array,
     penalty: Penalty | None,
 ) -> Iterator[Array]:
     """Yield the amplitudes, shape (atoms, *grid), after each step; the array is reused.
 
-    `gradient` is that of the log likelihood. `curvature` must be no smaller than the likelihood's
-    curvature matrix, in absolute values, times the amplitudes; it is an array if that product
-    hardly changes.
+    `slopes` gives the gradient of the log likelihood, and a bound that is no smaller than its
+    curvature matrix, in absolute values, times the amplitudes.
     """
     current, ahead = start.copy(), start.copy()
     weights = None if penalty is None else penalty.weights()
     tiny = 1e-9 * float(start.mean())  # lets an amplitude that has vanished come back
     for step in count(1):
-        if penalty and step >= _FIRST_REWEIGHTING and step % _REWEIGHTING_PERIOD == 0:
+        if penalty and step - penalty.first_reweighting in range(0, step, _REWEIGHTING_PERIOD):
             weights = penalty.weights(current)
-        new, bound = gradient(ahead), curvature(ahead) if callable(curvature) else curvature
+        new, bound = slopes(ahead)
         if weights is not None:
             new -= weights
             bound = bound + weights

@@ -1,0 +1,364 @@
+"""The commands. Each imports its work when it runs, so that ``--help`` is quick."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter
+
+from deflou.cli.options import Boundary, DataTerm, Input, Output, Results, numbers, size_in_bytes
+from deflou.errors import InputError
+
+app = App(
+    name="deflou",
+    help="Restore blurred, noisy images with nothing to tune.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+_INPUT, _RESULTS = Input(), Results()
+_OWN_MEMORY = 300 << 20  # what Python and the libraries take of --max-memory
+
+
+@app.command
+def restore(
+    *images: str,
+    output: Output,
+    given: Input = _INPUT,
+    prior: str = "auto",
+    noise: str = "auto",
+    boundary: Boundary = "unknown",
+    data_term: DataTerm = "quadratic",
+    std_output: Path | None = None,
+    uncertainty: Annotated[bool, Parameter(negative="--no-uncertainty")] = True,
+    clip: bool = False,
+    max_memory: str = "1.25G",
+    scheduler: str | None = None,
+    results: Results = _RESULTS,
+) -> None:
+    """Undo the blur and noise of images.
+
+    Parameters
+    ----------
+    images
+        FITS, TIFF, PNG, JPEG, NPY or Zarr files.
+    output
+        A file, whose suffix sets the format; for several images, a folder.
+    prior
+        auto, learned, sparse, fluorescence, gaussian, tv, wavelet, mixture, or a spectrum.
+    noise
+        auto, white, coloured, photon, or a spectrum.
+    boundary
+        Whether light from outside is blurred into the frame, or the blur wraps around.
+    data_term
+        Whether to add the wavelet divergence to the quadratic misfit.
+    std_output
+        Write the uncertainty to this file too.
+    uncertainty
+        Put the uncertainty in a FITS output; it takes longer than the image.
+    clip
+        Let a PNG output clip the values that it cannot hold.
+    max_memory
+        A larger job is cut into tiles.
+    scheduler
+        The address of a Dask scheduler, whose workers restore the tiles.
+    """
+    from deflou.cli.running import run, run_each
+    from deflou.pipeline.restoring import Restorer
+
+    if not images:
+        raise InputError("name at least one image to restore")
+    if (memory := size_in_bytes(max_memory) - _OWN_MEMORY) < 20 << 20:
+        raise InputError(f"--max-memory must be at least 320M, got {max_memory}")
+    options = {"prior": prior, "noise": noise, "boundary": boundary, "data_term": data_term}
+    options_all = options | {"max_memory": memory, "rng": results.seed}
+    restorer = Restorer(given.sources(), options_all, uncertainty, scheduler)
+    if len(images) > 1 or (output.is_dir() and output.suffix != ".zarr"):
+        run_each(restorer.run, images, (output, std_output), results, clip)
+    else:
+        run(lambda outputs: restorer.run(images[0], output, std_output, outputs), results, clip)
+
+
+@app.command
+def select(
+    image: str,
+    /,
+    *,
+    given: Input = _INPUT,
+    prior: list[str] | None = None,
+    noise: list[str] | None = None,
+    method: str = "exact",
+    boundary: Boundary = "unknown",
+    mean: float | None = None,
+    results: Results = _RESULTS,
+) -> None:
+    """Rank models of the scene and the noise, or several PSFs, by their evidence.
+
+    Parameters
+    ----------
+    image
+        With one channel, and --psf given more than once, the PSFs are ranked.
+    prior
+        A candidate: powerlaw, lorentz, gauss, laplace, white, tv or wavelet. Repeat it for more.
+    noise
+        A candidate, such as white or coloured. Repeat it for more.
+    method
+        exact, grid, laplace, chib, harmonic, wbic, rjmcmc, aic or bic.
+    boundary
+        Whether light from outside is blurred into the frame, or the blur wraps around.
+    mean
+        The scene's mean, if it is known.
+    """
+    from deflou.cli.running import run
+    from deflou.pipeline.analysing import select_file
+
+    options = {
+        "priors": prior,
+        "noises": noise,
+        "method": method,
+        "boundary": boundary,
+        "mean": mean,
+        "rng": results.seed,
+    }
+    run(lambda outputs: select_file(image, given.sources(), options, outputs), results)
+
+
+@app.command
+def separate(
+    *bands: str,
+    output: Output,
+    given: Input = _INPUT,
+    mixing: Path | None = None,
+    component: list[str] | None = None,
+    frequencies: str | None = None,
+    unit: str = "K_CMB",
+    prior: str = "auto",
+    boundary: Boundary = "unknown",
+    data_term: DataTerm = "quadratic",
+    results: Results = _RESULTS,
+) -> None:
+    """Deconvolve bands and take their components apart.
+
+    Parameters
+    ----------
+    bands
+        A cube, or one file per band; PSFs, masks and noise maps are then repeated in that order.
+    output
+        A FITS file.
+    mixing
+        A CSV table with a row per band and a column per component.
+    component
+        In place of a table: cmb, sz, dust:beta=1.6 or powerlaw:index=fit. Repeat it for more.
+    frequencies
+        Of the bands, in GHz, such as 90,150,220.
+    unit
+        Of the bands: K_CMB, K_RJ or MJy/sr.
+    prior
+        auto, diffuse, compact or point: one for all components, or a list with commas.
+    boundary
+        Whether light from outside is blurred into the frame, or the blur wraps around.
+    data_term
+        Whether to add the wavelet divergence to the quadratic misfit.
+    """
+    from deflou.cli.running import run
+    from deflou.mixing import Mixing
+    from deflou.pipeline.separating import separate_files
+
+    if not bands or bool(mixing) == bool(component) or bool(component) != bool(frequencies):
+        raise InputError(
+            "name the bands, and give either --mixing, or --component and --frequencies"
+        )
+    matrix = mixing or Mixing(
+        numbers("--frequencies", frequencies or "", float), component or [], unit
+    )
+    sources = [given.sources(number, len(bands)) for number in range(len(bands))]
+    options = {
+        "priors": prior.split(",") if "," in prior else prior,
+        "boundary": boundary,
+        "data_term": data_term,
+        "rng": results.seed,
+    }
+    run(lambda outputs: separate_files(bands, sources, matrix, options, output, outputs), results)
+
+
+@app.command
+def compare(
+    first: str,
+    second: str,
+    /,
+    *,
+    measure: Literal["symmetric", "kl", "entropy", "information"] = "symmetric",
+    wavelet: str = "haar",
+    decimated: bool = False,
+    neighbourhood: Literal["cross", "square", "wide", "single"] = "cross",
+    k: Annotated[int, Parameter(name="--k")] = 3,
+    weights: str = "1,0.5,0.25",
+    mask: str | None = None,
+    channel_axis: str | None = None,
+    map: Path | None = None,
+    results: Results = _RESULTS,
+) -> None:
+    """Measure how the structures in two images differ.
+
+    Parameters
+    ----------
+    first
+        An image.
+    second
+        Another, of any size.
+    measure
+        The divergence in both directions or in one, the residual's entropy, or the information.
+    wavelet
+        A discrete wavelet of PyWavelets.
+    decimated
+        Use the orthogonal transform.
+    neighbourhood
+        The neighbours that join a coefficient and its parent.
+    k
+        Which nearest neighbour measures the density.
+    weights
+        One per scale, finest first.
+    mask
+        A file that is not zero at bad pixels.
+    channel_axis
+        By default, the axes that the files name as channels.
+    map
+        Write a PNG of where the images differ.
+    """
+    from deflou.cli.running import run
+    from deflou.pipeline.analysing import compare_files
+
+    sources = Input(mask=[mask] if mask else None, channel_axis=channel_axis).sources()
+    options = {
+        "measure": measure,
+        "wavelet": wavelet,
+        "decimated": decimated,
+        "neighbourhood": neighbourhood,
+        "k": k,
+        "weights": numbers("--weights", weights, float),
+        "rng": results.seed,
+    }
+    run(lambda outputs: compare_files((first, second), sources, options, map, outputs), results)
+
+
+@app.command
+def check(
+    image: str,
+    /,
+    *,
+    given: Input = _INPUT,
+    prior: str = "auto",
+    noise: str = "auto",
+    map: Path | None = None,
+    results: Results = _RESULTS,
+) -> None:
+    """Look for structure in a residual.
+
+    Parameters
+    ----------
+    image
+        A residual, whose noise --std gives; or, with --psf, an image to restore first.
+    prior
+        For the restoration.
+    noise
+        The noise's spectrum, such as coloured:width=0.2,floor=0.1; a residual's is white by default.
+    map
+        Write a PNG of the structure found.
+    """
+    from deflou.cli.running import run
+    from deflou.pipeline.analysing import check_file
+    from deflou.pipeline.restoring import Restorer
+
+    restorer = Restorer(given.sources(), {"prior": prior, "noise": noise, "rng": results.seed})
+    run(lambda outputs: check_file(image, restorer, noise, map, outputs), results)
+
+
+@app.command
+def simulate(
+    *,
+    output: Output,
+    psf: str = "gaussian:fwhm=3",
+    scene: str = "shapes",
+    shape: str = "256,256",
+    noise: str = "white",
+    noise_std: float = 2.0,
+    photon_noise: bool = False,
+    boundary: Boundary = "unknown",
+    truth_output: Path | None = None,
+    psf_output: Path | None = None,
+    seed: int = 0,
+    json: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Make a blurred, noisy image whose truth is known.
+
+    Parameters
+    ----------
+    output
+        The image to write.
+    psf
+        A file, or a family with its parameters.
+    scene
+        shapes, stars, fibres, a spectrum such as lorentz:width=0.075, or a file.
+    shape
+        One to three sides.
+    noise
+        The noise's spectrum.
+    noise_std
+        Its standard deviation.
+    photon_noise
+        Draw Poisson counts first.
+    boundary
+        Whether light from outside is blurred into the frame, or the blur wraps around.
+    truth_output
+        Write the sharp scene here.
+    psf_output
+        Write the PSF here.
+    seed
+        Of every random draw.
+    json
+        Print JSON.
+    overwrite
+        Replace files that exist.
+    """
+    from deflou.cli.running import run
+    from deflou.pipeline.simulating import simulate_file
+
+    paths, sides = (output, truth_output, psf_output), tuple(numbers("--shape", shape, int))
+    options = {
+        "noise": noise,
+        "noise_std": noise_std,
+        "photon_noise": photon_noise,
+        "boundary": boundary,
+        "rng": seed,
+    }
+    results = Results(json=json, overwrite=overwrite, seed=seed)
+    run(lambda outputs: simulate_file(paths, sides, psf, scene, options, outputs), results)
+
+
+@app.command
+def demo(*, output: Output = Path("deflou-demo.png"), results: Results = _RESULTS) -> None:
+    """Restore two simulated scenes, and draw them before and after.
+
+    Parameters
+    ----------
+    output
+        The PNG picture to write.
+    """
+    from deflou.cli.running import run
+    from deflou.pipeline.simulating import demonstrate
+
+    run(lambda outputs: demonstrate(output, outputs), results)
+
+
+def main() -> None:
+    """A user's mistake ends with one sentence and the status 2."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # lets cleaning up run
+    try:
+        app(exit_on_error=False, print_error=False)
+    except (CycloptsError, InputError, OSError, MemoryError) as error:
+        from deflou.cli.terminal import complain
+
+        complain(str(error) or "there is not enough memory")
+        sys.exit(2)

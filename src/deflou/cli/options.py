@@ -1,0 +1,119 @@
+"""Groups of options that several commands share."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from deflou.errors import InputError
+
+if TYPE_CHECKING:
+    from deflou.pipeline.sources import Sources
+
+Boundary = Literal["unknown", "periodic"]
+DataTerm = Literal["quadratic", "divergence"]
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+
+
+@Parameter(name="*", group="Input")
+@dataclass(kw_only=True)
+class Input:
+    """What comes with the image.
+
+    Parameters
+    ----------
+    psf
+        A file; a family such as moffat:fwhm=3, or gaussian to have it fitted; or stars. Repeat it
+        for one per channel. By default, the beam in the FITS header.
+    mask
+        A file that is not zero at bad pixels.
+    variance
+        The noise's variance, as a file or a number.
+    std
+        The noise's standard deviation, as a file or a number.
+    inverse_variance
+        A weight map; zero marks a bad pixel.
+    hdu
+        Which image of the file, by number or name. Any file may also be written FILE[N].
+    channel_axis
+        Axes along which nothing is blurred, such as 0 or 0,1; by default those the file names.
+    psf_oversampling
+        PSF pixels per image pixel, one number or one per axis; by default from the pixel sizes.
+    transfer
+        The PSF file holds a transfer function, with zero frequency first.
+    """
+
+    psf: list[str] | None = None
+    mask: list[str] | None = None
+    variance: list[str] | None = None
+    std: list[str] | None = None
+    inverse_variance: list[str] | None = None
+    hdu: str | None = None
+    channel_axis: str | None = None
+    psf_oversampling: str | None = None
+    transfer: bool = False
+
+    def sources(self, number: int = 0, files: int = 1) -> "Sources":
+        """Those of one of several band files, each of which may have its own."""
+        from deflou.pipeline.sources import Sources
+
+        def own(option: str) -> str | None:
+            given = getattr(self, option) or [None]
+            if len(given) not in (1, files):
+                raise InputError(
+                    f"--{option.replace('_', '-')} is given {len(given)} times for {files} file(s)"
+                )
+            return given[number % len(given)]
+
+        kinds = ("variance", "std", "inverse_variance")
+        return Sources(
+            self.psf or [] if files == 1 else [x for x in [own("psf")] if x],
+            own("mask"),
+            {kind: text for kind in kinds if (text := own(kind))},
+            self.hdu,
+            None
+            if self.channel_axis is None
+            else numbers("--channel-axis", self.channel_axis, int),
+            None
+            if self.psf_oversampling is None
+            else numbers("--psf-oversampling", self.psf_oversampling, float),
+            self.transfer,
+        )
+
+
+@Parameter(name="*", group="Results")
+@dataclass(kw_only=True)
+class Results:
+    """How to report.
+
+    Parameters
+    ----------
+    report
+        Write a self-contained HTML page here.
+    json
+        Print JSON instead of tables.
+    overwrite
+        Replace files that exist.
+    seed
+        Of every random draw.
+    """
+
+    report: Path | None = None
+    json: bool = False
+    overwrite: bool = False
+    seed: int = 0
+
+
+def numbers(option: str, text: str, kind: type) -> list:
+    try:
+        return [kind(part) for part in re.split("[,x]", text) if part]
+    except ValueError:
+        raise InputError(f"{option} takes numbers with commas between them, got {text!r}") from None
+
+
+def size_in_bytes(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d+\.?\d*) ?([kmgt])i?b?", text.lower())):
+        raise InputError(f"--max-memory takes a size such as 900M or 4G, got {text!r}")
+    return int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2])))

@@ -1,0 +1,224 @@
+"""FITS. Masks and uncertainties are laid out as astropy's ``CCDData`` does."""
+
+import gzip
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from deflou.arrays import Array
+from deflou.errors import InputError
+from deflou.io import fits_header
+from deflou.io.image_file import ImageFile, kept_axes, values
+from deflou.io.output import Layer, Writer, reserve, write_into
+
+_UNCERTAINTIES = {
+    "StdDevUncertainty": "std", "ERR": "std",
+    "VarianceUncertainty": "variance", "VAR": "variance", "VARIANCE": "variance",
+    "InverseVariance": "inverse_variance", "IVAR": "inverse_variance",
+}  # fmt: skip
+_COMPANIONS = {*_UNCERTAINTIES, "UNCERT", "MASK", "DQ", "WHT", "CTX", "CON"}
+_STALE = (
+    "BSCALE",
+    "BZERO",
+    "BLANK",
+    "DATAMIN",
+    "DATAMAX",
+    "CHECKSUM",
+    "DATASUM",
+    "EXTNAME",
+    "EXTVER",
+    "INHERIT",
+    "NEXTEND",
+    "UTYPE",
+)
+_BLOCK = 2880
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """Real headers break the standard in harmless ways, of which astropy would warn."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with fits.open(path, memmap=False) as hdus:
+            yield hdus
+
+
+def _section(path: Path, number: int, index: Any) -> Array:
+    with _opened(path) as hdus:
+        return hdus[number].section[index]
+
+
+def load(path: Path, hdu: int | str | None) -> ImageFile:
+    with _opened(path) as hdus:
+        images = {i: h for i, h in enumerate(hdus) if h.is_image and h.shape and all(h.shape)}
+
+        def data(number: int) -> Any:
+            one, zipped = hdus[number], path.suffix.lower() == ".gz"
+            end = one.fileinfo()["datLoc"] + one.size
+            if not (zipped or isinstance(one, fits.CompImageHDU)) and end > path.stat().st_size:
+                raise InputError("the file is cut short")
+            return values(
+                path,
+                one.shape,
+                lambda: one.data,
+                None if zipped else partial(_section, path, number),
+            )
+
+        chosen = _chosen(images, hdu)
+        main, header = images[chosen], images[chosen].header.copy()
+        if chosen:
+            header.extend(hdus[0].header.copy(strip=True), unique=True)
+        axes, found, mask, uncertainty = (
+            fits_header.axes_of(header, len(main.shape)),
+            data(chosen),
+            None,
+            {},
+        )
+        for number in range(chosen + 1, len(hdus)):  # an image's companions follow it
+            if hdus[number].name not in _COMPANIONS:
+                break
+            if number in images and (other := images[number]).shape == main.shape:
+                kind = _UNCERTAINTIES.get(
+                    other.header.get("UTYPE", other.name), "std" * (other.name == "UNCERT")
+                )
+                if (
+                    other.name == "MASK" and other.header["BITPIX"] == 8
+                ):  # wider ones are bit fields
+                    mask = data(number)
+                elif kind and (not isinstance(given := data(number), np.ndarray) or given.any()):
+                    uncertainty = {kind: given}
+        if found.dtype.kind == "u" and "BLANK" in header and isinstance(found, np.ndarray):
+            blank = found == header["BLANK"] + header.get("BZERO", 0)
+            found = np.where(blank, np.nan, found.astype(np.promote_types(found.dtype, np.float32)))
+        return ImageFile(
+            found,
+            kept_axes(axes, main.shape),
+            str(header.get("BUNIT", "")) or None,
+            fits_header.steps_of(header, axes),
+            mask=mask,
+            uncertainty=uncertainty,
+            beam=fits_header.beam_of(header),
+            header=header,
+        )
+
+
+def _chosen(images: dict[int, Any], hdu: int | str | None) -> int:
+    if not images:
+        raise InputError("it holds no image")
+    if hdu is None:
+        matches = [i for i, h in images.items() if h.name not in _COMPANIONS] or list(images)
+    else:
+        matches = [
+            i
+            for i, h in images.items()
+            if str(hdu).upper() in (str(i), h.name, f"{h.name},{h.ver}")
+        ]
+    if len(matches) == 1:
+        return matches[0]
+    described = (
+        " ".join(
+            str(x)
+            for x in (i, h.name, *map(h.header.get, ("BAND", "FILTER", "IMAGETYP")), h.shape)
+            if x not in (None, "")
+        )
+        for i, h in images.items()
+    )
+    problem = "it holds several images" if matches else f"it has no image {hdu}"
+    raise InputError(f"{problem}; choose with --hdu or FILE[N] among {'; '.join(described)}")
+
+
+def _text(value: object) -> str:
+    """A header takes printable ASCII only."""
+    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in str(value))
+
+
+class FitsWriter(Writer):
+    layered = True
+
+    def start(self) -> None:
+        self.offsets = []
+        reserve(self.path, sum(prod(x.shape) * x.dtype.itemsize for x in self.contents.layers))
+        with self.path.open("wb") as file:
+            for number, layer in enumerate(self.contents.layers):
+                file.write(self._header(layer, number == 0).tostring().encode("ascii"))
+                self.offsets.append(file.tell())
+                size = prod(layer.shape) * layer.dtype.itemsize
+                file.truncate(file.seek(size + -size % _BLOCK, 1))
+
+    def _header(self, layer: Layer, first: bool) -> fits.Header:
+        like, shape = layer.like, layer.shape
+        old = fits.Header() if like.header is None else like.header.copy()
+        stored = tuple(old[f"NAXIS{n}"] for n in range(old.get("NAXIS", 0), 0, -1))
+        if tuple(n for n in stored if n != 1) == shape:  # the coordinates count on every axis
+            shape = stored
+        old.strip()
+        for key in _STALE:
+            old.remove(key, ignore_missing=True, remove_all=True)
+        dtype = np.uint8 if layer.dtype == bool else layer.dtype
+        header = (fits.PrimaryHDU if first else fits.ImageHDU)(
+            np.broadcast_to(np.zeros((), dtype), shape)
+        ).header
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for card in old.cards:
+                card.verify("silentfix+ignore")
+            header.extend(old.cards, strip=False, end=True)
+            if like.header is None:
+                header["DFAXES"] = like.axes, "the kinds of the axes, slowest first"
+                for n, letter in enumerate(like.axes[::-1], 1):
+                    if letter in like.steps:
+                        header[f"CDELT{n}"], header[f"CUNIT{n}"] = like.steps[letter]
+            header.remove("BUNIT", ignore_missing=True)
+            if like.unit and layer.dtype != bool:
+                header["BUNIT"] = _text(like.unit)
+            named = {"EXTNAME": layer.name} if layer.name else {}
+            header.update(
+                {
+                    k: _text(v) if isinstance(v, str) else v
+                    for k, v in (named | layer.keywords).items()
+                }
+            )
+            for note in self.contents.notes if first else ():
+                header.add_history(_text(f"deflou: {note}"))
+        return header
+
+    def write(self, layer: int, index: Any, values: Array) -> None:
+        own = self.contents.layers[layer]
+        write_into(
+            self.path, self.offsets[layer], own.dtype.newbyteorder(">"), own.shape, index, values
+        )
+
+    def finish(self) -> None:
+        rows = [
+            (
+                *map(_text, (table["title"], row["prior"], row["noise"], table["score_kind"])),
+                row.get("score", np.nan),
+                row["probability"],
+                row["chosen"],
+            )
+            for table in self.contents.comparisons
+            for row in table["candidates"]
+        ]
+        if rows:
+            table = np.rec.fromrecords(
+                rows, names="choice,prior,noise,score_kind,score,probability,chosen"
+            )
+            fits.append(
+                self.path,
+                (hdu := fits.BinTableHDU(table, name="MODELS")).data,
+                hdu.header,
+                verify=False,
+            )
+        if self.name.lower().endswith(".gz"):
+            with self.path.open("rb") as plain:
+                self.path.unlink()
+                with self.path.open("wb") as file, gzip.GzipFile("", "wb", 1, file) as zipped:
+                    shutil.copyfileobj(plain, zipped)

@@ -1,0 +1,119 @@
+"""An image with what its file says of it, and arrays that stay in their file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deflou.api.inputs import Stored
+from deflou.arrays import Array, Shape
+from deflou.errors import InputError
+from deflou.psf import Gaussian
+
+LARGEST = 1 << 38  # pixels in a file that is read piecewise
+LARGEST_AT_ONCE = 1 << 30  # and in one that must be held in memory
+_SMALL = 1 << 24  # a file of up to this many pixels is simply loaded
+CHANNEL_AXES = "TCS"
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFile:
+    """Physical values, without axes of length 1, and their calibration.
+
+    Attributes
+    ----------
+    data : ndarray
+    axes : str
+        A letter per axis: X, Y and Z for space, T for time, C for channels, S for the colours of
+        a pixel, and Q where the file does not say.
+    unit : str or None
+        Of the values.
+    steps : dict
+        The size of a pixel along each axis that has one, and its unit: ``um``, ``arcsec`` or ``s``.
+    alpha, mask : ndarray or None
+        The opacity, and the bad pixels, where the file has them.
+    uncertainty : dict
+        The file's own ``variance``, ``std`` or ``inverse_variance``, by that name.
+    beam : Gaussian or None
+        The PSF that a FITS header states.
+    header : astropy.io.fits.Header or None
+    """
+
+    data: Any
+    axes: str
+    unit: str | None = None
+    steps: dict[str, tuple[float, str]] = field(default_factory=dict)
+    alpha: Array | None = None
+    mask: Any = None
+    uncertainty: dict[str, Any] = field(default_factory=dict)
+    beam: Gaussian | None = None
+    header: Any = None
+
+    @property
+    def channel_axes(self) -> tuple[int, ...]:
+        return tuple(i for i, letter in enumerate(self.axes) if letter in CHANNEL_AXES)
+
+
+def plain_axes(ndim: int) -> str:
+    """The letters for an array that comes without any."""
+    return ("Q" * ndim + "YX")[-ndim:] if ndim else ""
+
+
+def kept_axes(axes: str, shape: Shape) -> str:
+    return "".join(letter for letter, n in zip(axes, shape, strict=True) if n != 1)
+
+
+def require_size(shape: Shape, most: int = LARGEST_AT_ONCE) -> None:
+    if prod(shape) > most:
+        raise InputError(f"its {prod(shape):,} pixels are past the limit of {most:,}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever a library raises about a file becomes one sentence that names it."""
+    try:
+        yield
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if isinstance(error, InputError) and reason.startswith("cannot read"):
+            raise
+        raise InputError(f"cannot read {path}: {' '.join(reason.split())}") from None
+
+
+class Window(Stored):
+    """A large array in a file, less its axes of length 1. `fetch` takes an index on all axes."""
+
+    def __init__(self, path: Path, shape: Shape, fetch: Callable[[Any], Any]) -> None:
+        self.path, self.stored, self.fetch = path, shape, fetch
+        self.shape = tuple(n for n in shape if n != 1)
+        self.dtype = self[tuple(slice(n - 1, n) for n in self.shape)].dtype
+
+    def __getitem__(self, index: Any) -> Array:
+        with reading(self.path):
+            if index is ...:
+                require_size(self.shape)
+                index = (slice(None),) * len(self.shape)
+            parts = iter(index)
+            return _native(
+                np.array(self.fetch(tuple(0 if n == 1 else next(parts) for n in self.stored)))
+            )
+
+
+def values(
+    path: Path, shape: Shape, whole: Callable[[], Any], part: Callable[[Any], Any] | None = None
+) -> Any:
+    """The array itself if it is small or cannot be read in parts; otherwise a `Window`."""
+    require_size(shape, LARGEST if part else LARGEST_AT_ONCE)
+    return (
+        Window(path, shape, part) if part and prod(shape) > _SMALL else _native(np.squeeze(whole()))
+    )
+
+
+def _native(array: Array) -> Array:
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"it holds no numbers, but {array.dtype}")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)

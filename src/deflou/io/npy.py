@@ -1,0 +1,46 @@
+"""NumPy's files, which have no calibration."""
+
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deflou.arrays import Array
+from deflou.errors import InputError
+from deflou.io.image_file import ImageFile, plain_axes, require_size, values
+from deflou.io.output import Writer, reserve
+
+
+def _part(path: Path, index: Any) -> Array:
+    return np.lib.format.open_memmap(path, "r")[index]
+
+
+def load(path: Path, hdu: int | str | None) -> ImageFile:
+    if path.suffix.lower() == ".npy":
+        data = values(path, _part(path, ...).shape, partial(np.load, path), partial(_part, path))
+    else:
+        with np.lib.npyio.NpzFile(path) as archive:
+            name = archive.files[0] if hdu is None and len(archive) == 1 else hdu
+            if name not in archive.files:
+                raise InputError(
+                    f"choose one of its arrays with --hdu or FILE[NAME]: {', '.join(archive)}"
+                )
+            require_size((archive.zip.getinfo(f"{name}.npy").file_size // 8,))
+            data = values(path, (), lambda: archive[name])
+    return ImageFile(data, plain_axes(len(data.shape)))
+
+
+class NpyWriter(Writer):
+    def start(self) -> None:
+        layer = self.contents.layers[0]
+        reserve(self.path, prod(layer.shape) * layer.dtype.itemsize)
+        np.lib.format.open_memmap(self.path, "w+", layer.dtype, layer.shape)
+        if layer.like.steps or layer.like.unit:
+            self.notes.append(
+                "An NPY file holds no unit or pixel size: write .fits or .tif to keep them."
+            )
+
+    def write(self, layer: int, index: Any, values: Array) -> None:
+        np.lib.format.open_memmap(self.path, "r+")[index] = values

@@ -1,0 +1,187 @@
+"""TIFF, with the axes and voxel sizes of ImageJ and OME."""
+
+import logging
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from deflou.arrays import Array
+from deflou.errors import InputError
+from deflou.io.image_file import ImageFile, kept_axes, values
+from deflou.io.output import Writer, reserve, write_into
+from deflou.io.units import step
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+_ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
+_UPRIGHT = {
+    2: (0, 1, -1),
+    3: (0, -1, -1),
+    4: (0, -1, 1),
+    5: (1, 1, 1),
+    6: (1, 1, -1),
+    7: (1, -1, -1),
+    8: (1, -1, 1),
+}
+
+
+def _mapped(path: Path, series: int, index: Any) -> Array:
+    return tifffile.memmap(path, series=series, mode="r")[index]
+
+
+def _decoded(path: Path, series: int, index: Any) -> Array:
+    return tifffile.imread(path, series=series, level=0, selection=index)
+
+
+def load(path: Path, hdu: int | str | None) -> ImageFile:
+    with tifffile.TiffFile(path) as tiff:
+        full = [i for i, s in enumerate(tiff.series) if not s.keyframe.is_reduced]
+        paged = len(full) == len(tiff.pages) > 1 and len({tiff.series[i].shape for i in full}) == 1
+        if hdu is None and paged and not tiff.is_ome:  # a stack that was saved plane by plane
+            first = tiff.series[0]
+            data = values(path, (len(full), *first.shape), lambda: tiff.asarray(key=slice(None)))
+            return ImageFile(data, "Q" + kept_axes(first.axes, first.shape))
+        if (len(full) != 1) if hdu is None else (str(hdu) not in map(str, full)):
+            choices = "; ".join(f"{i} {tiff.series[i].shape}" for i in full)
+            raise InputError(f"choose one of its images with --hdu or FILE[N]: {choices}")
+        number = full[0] if hdu is None else int(hdu)
+        series, page = tiff.series[number], tiff.series[number].keyframe
+        if tiff.is_imagej and prod(
+            series.shape[: series.axes.index("Y")]
+        ) < tiff.imagej_metadata.get("images", 1):
+            raise InputError("the file is cut short")
+        axes = "".join(a if a in "XYZTCS" else "Q" for a in kept_axes(series.axes, series.shape))
+        # ImageJ's palettes only colour the display; a missing tag reads as min-is-white.
+        palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (
+            tiff.is_imagej or tiff.is_ome
+        )
+        inverted = (
+            page.photometric == 0
+            and 262 in page.tags
+            and series.dtype.kind in "bu"
+            and not tiff.is_imagej
+        )
+        has_alpha, turn = (
+            any(x in _ALPHA for x in page.extrasamples),
+            _UPRIGHT.get(page.tags.valueof(274)),
+        )
+        part = partial(_decoded if series.dataoffset is None else _mapped, path, number)
+        data = values(
+            path,
+            series.shape,
+            series.asarray,
+            None if palette or inverted or has_alpha or turn else part,
+        )
+        alpha = None
+        if turn and "Y" in axes and "X" in axes:
+            y, x = axes.index("Y"), axes.index("X")
+            data = np.flip(
+                data.swapaxes(y, x) if turn[0] else data,
+                [a for a, s in zip((y, x), turn[1:], strict=True) if s < 0],
+            )
+        if palette:
+            data, axes = (
+                np.moveaxis((page.colormap >> 8).astype(np.uint8)[:, data], 0, -1),
+                axes + "S",
+            )
+        elif has_alpha:
+            at = axes.index("S")
+            alpha, data = data.take(-1, at), np.delete(data, -1, at)
+            axes, data = kept_axes(axes, data.shape), data.squeeze()
+        if inverted:
+            data = ~data if data.dtype == bool else (1 << page.bitspersample) - 1 - data
+        return ImageFile(data, axes, steps=_steps(tiff, page, number), alpha=alpha)
+
+
+def _steps(tiff: Any, page: Any, number: int) -> dict[str, tuple[float, str]]:
+    """A plain TIFF's resolution is for printing, and says nothing of the sample."""
+    found = {}
+    if tiff.is_ome:
+        images = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
+        pixels = (images[number] if isinstance(images, list) else images)["Pixels"]
+        keys = {a: (f"PhysicalSize{a}", "um") for a in "XYZ"} | {"T": ("TimeIncrement", "s")}
+        found = {
+            a: step(pixels.get(k), pixels.get(k + "Unit", unit)) for a, (k, unit) in keys.items()
+        }
+    elif tiff.is_imagej:
+        stated, unit = tiff.imagej_metadata, tiff.imagej_metadata.get("unit")
+        found = {a: step(r and 1 / r, unit) for a, r in zip("XY", page.resolution, strict=True)}
+        found["Z"] = step(stated.get("spacing"), stated.get("zunit", unit))
+        found["T"] = step(stated.get("finterval"), stated.get("tunit", "s"))
+    return {letter: size for letter, size in found.items() if size}
+
+
+class TiffWriter(Writer):
+    """ImageJ's own layout where that can hold the image, and otherwise OME's."""
+
+    @classmethod
+    def check(cls, like: ImageFile) -> None:
+        axes = _named(like.axes)
+        if "Q" in axes or not axes.removesuffix("S").endswith("YX"):
+            raise InputError(f"a TIFF cannot hold the axes {like.axes}; write .fits, .zarr or .npy")
+
+    def start(self) -> None:
+        layer = self.contents.layers[0]
+        like, size, axes = (
+            layer.like,
+            prod(layer.shape) * layer.dtype.itemsize,
+            _named(layer.like.axes),
+        )
+        reserve(self.path, size)
+        big, sizes = size > 3 << 30, {a: s for a, (s, _) in like.steps.items()}
+        ordered = axes == "".join(a for a in "TZCYX" if a in axes)
+        imagej = (
+            ordered and layer.dtype == np.float32 and not big and ".ome." not in self.name.lower()
+        )
+        text = "\n".join(
+            [
+                *self.contents.notes,
+                "" if like.header is None else like.header.tostring("\n", padding=False),
+            ]
+        )
+        text = "".join(c for c in text if c.isprintable() or c == "\n")
+        if imagej:
+            stated = {
+                "Info": text,
+                "unit": like.steps.get("X", (0, None))[1],
+                "spacing": sizes.get("Z"),
+                "finterval": sizes.get("T"),
+            }
+        else:
+            stated = {f"PhysicalSize{a}": s for a, (s, unit) in like.steps.items() if unit == "um"}
+            stated |= {"Description": text, "TimeIncrement": sizes.get("T")}
+        rgb = axes.endswith("S") and layer.shape[-1] == 3
+        self.offset, _ = tifffile.imwrite(
+            self.path,
+            shape=layer.shape,
+            dtype=layer.dtype,
+            imagej=imagej,
+            ome=not imagej,
+            bigtiff=big,
+            photometric="rgb" if rgb else "minisblack",
+            planarconfig="contig" if axes.endswith("S") else None,
+            resolution=(1 / sizes["X"], 1 / sizes.get("Y", sizes["X"])) if "X" in sizes else None,
+            resolutionunit="none",
+            metadata={"axes": axes} | {key: value for key, value in stated.items() if value},
+            returnoffset=True,
+        )
+        if like.header is not None and "CTYPE1" in like.header:
+            self.notes.append(
+                "A TIFF holds the FITS header as text only: write .fits to keep the coordinates in use."
+            )
+
+    def write(self, layer: int, index: Any, values: Array) -> None:
+        own = self.contents.layers[0]
+        write_into(self.path, self.offset, own.dtype, own.shape, index, values)
+
+
+def _named(axes: str) -> str:
+    """Planes of colour are channels, and unnamed axes take the free names, depth first."""
+    axes = axes[:-1].replace("S", "C") + axes[-1]
+    for letter in "ZTC":
+        if letter not in axes:
+            axes = letter.join(axes.rsplit("Q", 1))
+    return axes

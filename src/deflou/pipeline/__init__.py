@@ -1,0 +1,1 @@
+"""File to file: read, work, write. Nothing here parses arguments or prints."""

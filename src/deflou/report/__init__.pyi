@@ -1,0 +1,9 @@
+from .figures import first_channel as first_channel
+from .figures import gallery as gallery
+from .figures import map_picture as map_picture
+from .pages import check_page as check_page
+from .pages import comparison_page as comparison_page
+from .pages import notebook_html as notebook_html
+from .pages import restoration_page as restoration_page
+from .pages import selection_page as selection_page
+from .pages import separation_page as separation_page

@@ -1,0 +1,37 @@
+"""One self-contained HTML page."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jinja2
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    png: bytes
+    wide: bool = False
+
+
+@dataclass
+class Page:
+    """`slider` holds two pictures of one size, and `comparisons` the summaries of selections."""
+
+    title: str
+    verdicts: Sequence[str] = ()
+    slider: tuple[Picture, Picture] | None = None
+    pictures: list[Picture] = field(default_factory=list)
+    comparisons: Sequence[dict[str, Any]] = ()
+
+    def html(self, notes: Sequence[str] = (), command: str = "") -> str:
+        loader = jinja2.PackageLoader("deflou.report", ".")
+        environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+        environment.filters["source"] = lambda png: (
+            "data:image/png;base64," + base64.b64encode(png).decode()
+        )
+        others = [note for note in notes if note not in self.verdicts]
+        return environment.get_template("page.html").render(
+            page=self, notes=others, command=command
+        )
