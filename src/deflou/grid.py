@@ -25,6 +25,11 @@ def half_shape(grid: Shape) -> Shape:
     return (*grid[:-1], grid[-1] // 2 + 1)
 
 
+def origins(ndim: int) -> tuple[Any, ...]:
+    """The index of zero frequency in each of a stack of spectra."""
+    return (slice(None), *[0] * ndim)
+
+
 def multiplicity(grid: Shape) -> Array:
     """How many frequencies of the full spectrum each one of the half spectrum stands for."""
     line = np.full(grid[-1] // 2 + 1, 2.0)

@@ -1,6 +1,6 @@
 """How bright each component of the microwave sky is in each band. Frequencies are in GHz."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -12,7 +12,6 @@ from deflou.parameters import Family, parse
 
 T_CMB = 2.7255  # kelvin
 _KELVIN_PER_GHZ = 0.04799243073  # Planck's constant over Boltzmann's
-Ranges = ClassVar[Mapping[str, tuple[float, float]]]
 
 
 def cmb_intensity(frequencies: Array) -> Array:
@@ -26,7 +25,11 @@ def _rayleigh_jeans(frequencies: Array) -> Array:
 
 
 #: The intensity, in MJy/sr, of one of each unit in which bands may be given.
-UNITS = {"K_CMB": cmb_intensity, "K_RJ": _rayleigh_jeans, "MJy/sr": np.ones_like}
+UNITS: dict[str, Callable[[Array], Array]] = {
+    "K_CMB": cmb_intensity,
+    "K_RJ": _rayleigh_jeans,
+    "MJy/sr": np.ones_like,
+}
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Dust(Law):
 
     beta: float | None = 1.6
     temperature: float | None = 19.6
-    ranges: Ranges = {"beta": (0.0, 3.5), "temperature": (4.0, 80.0)}
+    ranges = {"beta": (0.0, 3.5), "temperature": (4.0, 80.0)}
 
     def __call__(self, frequencies: Array) -> Array:
         assert self.beta is not None and self.temperature
@@ -80,7 +83,7 @@ class PowerLaw(Law):
     """An intensity of ``frequency^index``, as of synchrotron light and radio sources."""
 
     index: float | None = None
-    ranges: Ranges = {"index": (-4.0, 4.0)}
+    ranges = {"index": (-4.0, 4.0)}
 
     def __call__(self, frequencies: Array) -> Array:
         assert self.index is not None
@@ -108,9 +111,9 @@ class Mixing:
 
     Examples
     --------
-    >>> Mixing([90, 217.5, 353], ["cmb", "sz", "dust"]).matrix.round(2)
-    array([[ 1.  , -1.6 ,  0.01],
-           [ 1.  ,  0.  ,  0.13],
+    >>> Mixing([90, 217, 353], ["cmb", "sz", "dust"]).matrix.round(2)
+    array([[ 1.  , -1.6 ,  0.02],
+           [ 1.  , -0.01,  0.13],
            [ 1.  ,  2.24,  1.  ]])
     """
 

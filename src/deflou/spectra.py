@@ -5,7 +5,6 @@ restauration d'image", normalised as there and extended to any number of axes. A
 left out is inferred from the data.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import ClassVar
@@ -16,8 +15,6 @@ from deflou.arrays import Array, Shape
 from deflou.errors import InputError
 from deflou.grid import Frequencies, frequencies, half_shape
 from deflou.parameters import Family, parse
-
-Ranges = ClassVar[Mapping[str, tuple[float, float]]]
 
 
 @dataclass(frozen=True)
@@ -63,14 +60,16 @@ class _Separable(Spectrum):
     """A product of one density per axis, of scale `width`."""
 
     width: float | None = None
-    ranges: Ranges = {"width": (0.01, 0.5)}
-    density: ClassVar[Callable[[Array], Array]]
+    ranges = {"width": (0.01, 0.5)}
     even = True
+
+    @staticmethod
+    def density(u: Array) -> Array:
+        raise NotImplementedError
 
     def __call__(self, frequencies: Frequencies) -> Array:
         assert self.width
-        density = type(self).density
-        return reduce(np.multiply, (density(f / self.width) / self.width for f in frequencies))
+        return reduce(np.multiply, (self.density(f / self.width) / self.width for f in frequencies))
 
 
 class Lorentz(_Separable):
@@ -118,8 +117,8 @@ class PowerLaw(Spectrum):
     slope: float | None = None
     knee: float | None = None
     aspect: float | None = 1.0
-    ranges: Ranges = {"slope": (0.2, 8.0), "knee": (1e-3, 0.5), "aspect": (0.2, 10.0)}
-    typical: ClassVar[Mapping[str, float]] = {"slope": 2.4, "knee": 0.015}
+    ranges = {"slope": (0.2, 8.0), "knee": (1e-3, 0.5), "aspect": (0.2, 10.0)}
+    typical = {"slope": 2.4, "knee": 0.015}
     radial = True
 
     def __call__(self, frequencies: Frequencies) -> Array:
@@ -135,7 +134,7 @@ class Coloured(Spectrum):
 
     width: float | None = None
     floor: float | None = None
-    ranges: Ranges = {"width": (0.08, 0.4), "floor": (1e-3, 1.0)}
+    ranges = {"width": (0.08, 0.4), "floor": (1e-3, 1.0)}
     radial = True
 
     def __call__(self, frequencies: Frequencies) -> Array:

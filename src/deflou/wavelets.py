@@ -1,7 +1,7 @@
 """The undecimated wavelet transform as a bank of filters, for any shape and number of axes."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from itertools import product
 
 import numpy as np
@@ -43,14 +43,25 @@ class Wavelet:
 
     def radius(self, level: int) -> int:
         """How far from a coefficient its filter has weight to speak of."""
-        lines = (self.taps(level, high) for high in (0, 1))
-        return max(int(abs(x[abs(taps) > 0.02 * abs(taps).max()]).max()) for x, taps in lines)
+        return _radius(self, level)
 
     def gain(self, level: int, orientation: Orientation, grid: Shape, dtype: DTypeLike) -> Array:
         """A sub-band's complex gain on the half spectrum; its adjoint is the conjugate."""
-        lines = []
-        for f, high in zip(frequencies(grid), orientation, strict=True):
-            offsets, taps = self.taps(level, high)
-            line = np.exp(-2j * np.pi * f[..., None] * offsets) @ taps
-            lines.append(line.astype(np.result_type(dtype, np.complex64)))
-        return reduce(np.multiply, lines)
+        lines = _lines(self, level, orientation, grid, np.result_type(dtype, np.complex64))
+        return reduce(np.multiply, lines, np.ones(1, np.float32))
+
+
+@cache
+def _radius(wavelet: Wavelet, level: int) -> int:
+    lines = (wavelet.taps(level, high) for high in (0, 1))
+    return max(int(abs(x[abs(taps) > 0.02 * abs(taps).max()]).max()) for x, taps in lines)
+
+
+@lru_cache(128)
+def _lines(
+    wavelet: Wavelet, level: int, way: Orientation, grid: Shape, dtype: np.dtype
+) -> list[Array]:
+    filters = zip(frequencies(grid), (wavelet.taps(level, high) for high in way), strict=True)
+    return [
+        (np.exp(-2j * np.pi * f[..., None] * at) @ taps).astype(dtype) for f, (at, taps) in filters
+    ]

@@ -75,7 +75,7 @@ def on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler {address}: {error}") from None
     with client:
-        tasks, running, numbers = job.tasks(), as_completed(loop=client.loop), {}
+        tasks, running, numbers = job.tasks(), as_completed(loop=client.loop), dict[Any, int]()
         left = [number for number in range(len(tasks)) if number not in done]
         waiting, slots = iter(left), 2 * max(sum(client.nthreads().values()), 1)
         for _ in track(left, "Tiles"):

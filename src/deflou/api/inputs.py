@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ class Pixels:
         for axis, (part, n) in enumerate(zip(region, self.shape, strict=True)):
             if part.start < 0 or part.stop > n:
                 cuts = [part.start, *range(n * (part.start // n + 1), part.stop, n), part.stop]
-                pieces = [slice(a % n, a % n + b - a) for a, b in zip(cuts, cuts[1:], strict=False)]
+                pieces = [slice(a % n, a % n + b - a) for a, b in pairwise(cuts)]
                 regions = ((*region[:axis], piece, *region[axis + 1 :]) for piece in pieces)
                 return np.concatenate([self._take(array, r) for r in regions], axis)
         return array[self.index(region)]
@@ -174,7 +175,9 @@ def checked_image(
                     f"the uncertainty's unit, {values.unit}, does not suit the image's, {unit}"
                 )
             values = values.to_value(unit ** (2 / exponent))
-        values = values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+        values = (
+            np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
+        )
         uncertainty = _matched(values, "the uncertainty", data.shape, axes)
     return Image(
         Pixels(data, mask, uncertainty, exponent), axes, unit, image if on_device(image) else None
@@ -222,7 +225,7 @@ def is_periodic(boundary: str) -> bool:
 def checked_psf(
     psf: Any, shape: Shape, oversampling: Any, periodic: bool, notes: list[str]
 ) -> Array | PsfFamily | str:
-    """A prepared array; or a family with free parameters, or ``"stars"``, for the data to settle."""
+    """A prepared array; or a family with free parameters, or ``"stars"``, still to be fitted."""
     if isinstance(psf, str):
         if psf == "stars":
             return psf

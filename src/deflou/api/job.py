@@ -35,7 +35,7 @@ class Task:
         return self.plan.apply(Patch.read(self.band, self.tile.outer), self.periodic, device)
 
     def layer(self, piece: Piece, name: str, draw: int = 0) -> Array:
-        """The kept part of ``image``, ``std``, ``sample``, ``residual``, ``noise_std`` or ``mask``."""
+        """The kept part of what the piece's method of this name gives."""
         random = [np.random.default_rng([*self.seed, draw])] if name in ("std", "sample") else []
         return getattr(piece, name)(*random)[self.tile.kept]
 
@@ -129,7 +129,7 @@ class Job:
         return tasks
 
     def pieces(self, done: Container[int] = ()) -> Iterator[tuple[int, Task, Piece]]:
-        """Carry out the tasks not `done`. The pieces are kept for next time if they fit in memory."""
+        """Carry out the tasks not `done`. The pieces are kept if they fit in memory."""
         tasks = self.tasks()
         keep = (
             4 * self.plans[0].prior.floats_per_pixel * np.prod(self.shape, dtype=float)

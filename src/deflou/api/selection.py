@@ -87,8 +87,8 @@ def select_model(
     )
     ndim, generator = len(pixels.shape), np.random.default_rng(rng)
     usual = (*scene_spectra(ndim), Lorentz(), Gauss(), Laplace(), White())
-    scenes = [
-        SAMPLED.get(p) if isinstance(p, str) and p in SAMPLED else as_spectrum(p)
+    scenes: list[Any] = [
+        SAMPLED[p] if isinstance(p, str) and p in SAMPLED else as_spectrum(p)
         for p in _listed("priors", priors, usual)
     ]
     colours = [as_spectrum(n) for n in _listed("noises", noises, (White(), Coloured()))]

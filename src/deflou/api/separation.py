@@ -143,7 +143,8 @@ def separate(
     count, shape, periodic = len(image.bands), image.bands[0].shape, is_periodic(boundary)
     if count**2 * np.prod(shape, dtype=float) > LARGEST or min(shape) < 8:
         raise InputError(
-            f"a band needs sides of 8 or more, and at most {LARGEST // count**2:,} pixels; got {shape}"
+            f"a band needs sides of 8 or more, and at most {LARGEST // count**2:,} pixels; "
+            f"got {shape}"
         )
     physical = mixing if isinstance(mixing, Mixing) else None
     start = [x for law in physical.laws for x in law.log_start] if physical else []
@@ -189,7 +190,8 @@ def _checked(matrix: Array, bands: int, priors: str | Sequence[str]) -> list[lis
     """The kinds that each component may be."""
     if matrix.ndim != 2 or len(matrix) != bands or not np.isfinite(matrix).all():
         raise InputError(
-            f"mixing must be finite, with one row for each of the {bands} bands; got the shape {matrix.shape}"
+            f"mixing must be finite, with one row for each of the {bands} bands; "
+            f"got the shape {matrix.shape}"
         )
     names = [priors] * matrix.shape[1] if isinstance(priors, str) else list(priors)
     if len(names) != matrix.shape[1]:
@@ -205,7 +207,8 @@ def _checked(matrix: Array, bands: int, priors: str | Sequence[str]) -> list[lis
             *_PRIORS[names[j]]
         }:
             raise InputError(
-                f"components {i} and {j} cannot be told apart: they have the same colours; name a different prior for each"
+                f"components {i} and {j} cannot be told apart: they have the same colours; "
+                "name a different prior for each"
             )
     return [_PRIORS[name] for name in names]
 

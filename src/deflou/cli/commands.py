@@ -262,7 +262,7 @@ def check(
     prior
         For the restoration.
     noise
-        The noise's spectrum, such as coloured:width=0.2,floor=0.1; a residual's is white by default.
+        The noise's spectrum, such as coloured:width=0.2,floor=0.1; for a residual, white.
     map
         Write a PNG of the structure found.
     """
@@ -356,7 +356,7 @@ def main() -> None:
     """A user's mistake ends with one sentence and the status 2."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # lets cleaning up run
     try:
-        app(exit_on_error=False, print_error=False)
+        app(sys.argv[1:], exit_on_error=False, print_error=False)
     except (CycloptsError, InputError, OSError, MemoryError) as error:
         from deflou.cli.terminal import complain
 

@@ -37,25 +37,30 @@ def print_json(value: Any) -> None:
 def show(outcome: Any) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     for summary in outcome.comparisons:
-        console.print(
-            plain(f"Choice of {summary['title']}, by {summary['score_kind']}"), style="bold"
-        )
-        console.print(plain(summary["method"]), style="dim")
-        numbers = (Column(name, justify="right", no_wrap=True) for name in ("score", "probability"))
-        names = (Column(name, overflow="fold") for name in ("scene", "noise"))
-        table = Table("", *names, *numbers, Column("", overflow="fold"), box=None, pad_edge=False)
-        for row in summary["candidates"]:
-            cells = (
-                row["prior"],
-                row["noise"],
-                row["score_text"],
-                f"{row['probability']:.3f}",
-                row["remark"],
-            )
-            table.add_row("*" * row["chosen"], *map(plain, cells))
-        console.print(table, "")
+        _show_table(console, summary)
     for line in [*outcome.notes, *(f"Wrote {path}" for path in outcome.written)]:
         console.print(plain(line), soft_wrap=True)
+
+
+def _show_table(console: Console, summary: dict[str, Any]) -> None:
+    """What all candidates have in common is said once, above the table."""
+    rows, titles = summary["candidates"], {"prior": "scene", "noise": "noise"}
+    varied = [key for key in titles if len({row[key] for row in rows}) > 1] or ["prior"]
+    common = [f"{titles[key]}: {rows[0][key]}" for key in titles if key not in varied]
+    console.print(plain(f"Choice of {summary['title']}, by {summary['score_kind']}"), style="bold")
+    console.print(plain("; ".join([summary["method"], *common])), style="dim")
+    numbers = (Column(name, justify="right", no_wrap=True) for name in ("score", "probability"))
+    names = (Column(titles[key], overflow="fold") for key in varied)
+    table = Table("", *names, *numbers, Column("", overflow="fold"), box=None, pad_edge=False)
+    for row in rows:
+        cells = (
+            *(row[key] for key in varied),
+            row["score_text"],
+            f"{row['probability']:.3f}",
+            row["remark"],
+        )
+        table.add_row("*" * row["chosen"], *map(plain, cells))
+    console.print(table, "")
 
 
 @contextmanager

@@ -57,7 +57,7 @@ class CrossSpectra:
         self.radius = self.total @ distance.ravel() / self.modes
         self.gain = np.sqrt([self.total @ squared(h).ravel() / self.modes for h in transfer]).T
         self.phases = np.exp(-1j * np.angle(transfer)).astype(transfer.dtype)
-        self.knots = np.linspace(*np.log([1.5 / max(shape), self.radius.max()]), _KNOTS)
+        self.knots = np.linspace(np.log(1.5 / max(shape)), np.log(self.radius.max()), _KNOTS)
 
     def covariances(self, bands: Array) -> Array:
         """The mean outer product of the modes in each cell, shape (cells, bands, bands)."""

@@ -36,7 +36,7 @@ def grid(problem: Problem, rng: np.random.Generator) -> Estimate:
             logs, widths = np.log(levels[1:]), step / levels[1:]
         else:
             ends = (peak - 3, peak + 3) if prior.rate else prior.log_bounds
-            logs, step = np.linspace(*ends, count, retstep=True)
+            logs, step = np.linspace(ends[0], ends[1], count, retstep=True)
             widths = np.full(count, step)
         axes.append(logs)
         log_cell = np.add.outer(log_cell, np.log(widths))

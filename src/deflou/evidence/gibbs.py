@@ -33,8 +33,10 @@ def chib(problem: Problem, rng: np.random.Generator) -> Estimate:
     # Given the object, the levels are independent truncated gamma variables.
     terms = shapes * point - rates * np.exp(point)
     for i in range(2):
-        knots = np.linspace(*np.log([rates[..., i].min(), rates[..., i].max() * 1.001]), 400)
-        masses = [_conditional(shapes[i], exp(knot), *bounds[i], 0.5)[1] for knot in knots]
+        knots = np.linspace(log(rates[..., i].min()), log(rates[..., i].max() * 1.001), 400)
+        masses = [
+            _conditional(shapes[i], exp(knot), bounds[i, 0], bounds[i, 1], 0.5)[1] for knot in knots
+        ]
         rest = masses + shapes[i] * knots
         terms[..., i] -= np.interp(np.log(rates[..., i]), knots, rest) - shapes[i] * np.log(
             rates[..., i]

@@ -84,7 +84,7 @@ class Periodogram:
         return replace(self, gain=np.maximum(transfer(lags, self.grid).real, 0))
 
     def folded(self) -> "Periodogram":
-        """With mirror images merged along each axis where the gain is even: valid for even spectra."""
+        """With mirror images merged along axes where the gain is even; for even spectra only."""
         result = self
         for axis, n in enumerate(self.grid[:-1]):
             gain, power, count = (
@@ -96,8 +96,8 @@ class Periodogram:
                 sums[0][ahead] += power[behind]
                 sums[1][ahead] += count[behind]
                 lines = tuple(f[(slice(None),) * axis + (slice(half),)] for f in result.frequencies)
-                arrays = (x.swapaxes(0, axis) for x in (gain[:half], *sums))
-                result = Periodogram(lines, *arrays, self.grid)
+                gain, power, count = (x.swapaxes(0, axis) for x in (gain[:half], *sums))
+                result = Periodogram(lines, gain, power, count, self.grid)
         return result
 
     def pooled(self) -> "Periodogram":

@@ -13,7 +13,7 @@ from deflou.mixing import Mixing
 def fit_mixing(
     bands: Bands, mixing: Mixing, scaled: Callable[[Array], Array]
 ) -> tuple[Mixing, list[str]]:
-    """The mixing at its best, and a sentence on each parameter. `scaled` suits a matrix to `bands`."""
+    """The best mixing, and a sentence on each parameter. `scaled` suits a matrix to `bands`."""
     laws, seen = mixing.laws, bands.cross.covariances(bands.data)
     bounds = np.array([bound for law in laws for bound in law.log_bounds])
     point, spectra = bounds.mean(1), None

@@ -143,7 +143,7 @@ def _crops(tiles: Sequence[Observation]) -> Iterator[Observation]:
         corner = np.clip((np.array(place) + 0.5) * cell - sides / 2, 0, shape - sides).astype(int)
         near = np.maximum((corner - sides // 2) // cell, 0), (corner + 3 * sides // 2) // cell + 1
         left[number][tuple(map(slice, *near))] = 0
-        crop = tiles[number][tuple(map(slice, corner, corner + sides))]
+        crop = tiles[int(number)][tuple(map(slice, corner, corner + sides))]
         if crop.bad is None or not crop.bad.all():
             yield crop
 

@@ -2,7 +2,7 @@
 
 A power law's evidence is known. Thermodynamic integration leads from its posterior to the sampled
 prior's, and, without the data, from its prior to the sampled one, which gives the latter's
-normaliser. The sampled prior keeps the power law's noise level, and its Occam factor for the levels.
+normaliser. The sampled prior keeps the power law's noise level and Occam factor.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,8 @@ def rank_together(
     seen = ranking.observation
     if ESTIMATORS[method].kind != EVIDENCE or ranking.with_mean or seen.data.size > _LARGEST:
         raise InputError(
-            f"tv and wavelet need a method that gives an evidence, an unknown mean, and at most {_LARGEST} pixels"
+            "tv and wavelet need a method that gives an evidence, an unknown mean, "
+            f"and at most {_LARGEST} pixels"
         )
     score, error, mixing = np.full((3, len(priors), len(noises)), np.nan)
     rows = [i for i, prior in enumerate(priors) if isinstance(prior, Spectrum)]

@@ -92,7 +92,7 @@ class Ranking:
         """One model, under the likelihood by which `rank` scores its leader."""
         candidate = self.modes([scene, noise]).candidate(scene, noise, self.rng)
         problem = self._problems({(0, 0): candidate})[0].get((0, 0))
-        return problem and replace(candidate, problem=problem)
+        return replace(candidate, problem=problem) if problem else None
 
     def _problems(
         self, candidates: dict[Index, Candidate]

@@ -87,7 +87,7 @@ class Selection(Shown):
 
     @property
     def probabilities(self) -> Array:
-        """Posterior probabilities; for other scores than the evidence, normalised ``exp(score)``."""
+        """Posterior probabilities; for a score that is no evidence, normalised ``exp(score)``."""
         with np.errstate(divide="ignore"):
             logs = self.score + (0 if self.weights is None else np.log(self.weights))
         return softmax(np.where(np.isnan(logs), -np.inf, logs))

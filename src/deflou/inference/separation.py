@@ -8,7 +8,7 @@ import numpy as np
 
 from deflou.arrays import Array
 from deflou.evidence.cross_spectra import CrossSpectra, Spectra
-from deflou.grid import Frame
+from deflou.grid import Frame, origins
 from deflou.inference.compactness import survey_peaks
 from deflou.inference.selection import Selection
 from deflou.models.components import KINDS, Atoms, Component
@@ -53,7 +53,7 @@ class Bands:
     def system(self, spectra: Spectra, mixing: Array) -> System:
         """Each band has a zero level of its own, so zero frequency says nothing."""
         grid, dtype = self.frame.grid, self.data.dtype
-        white, origin = np.ones(self.transfer.shape[1:], dtype), (slice(None), *[0] * len(grid))
+        white, origin = np.ones(self.transfer.shape[1:], dtype), origins(len(grid))
         parts = zip(spectra.noise.tolist(), self.maps, self.observations, strict=True)
         noises, excesses = zip(
             *(split_noise(white, v * x, self.frame, o.bad) for v, x, o in parts), strict=True
@@ -61,8 +61,10 @@ class Bands:
         noise, excess = np.array(noises, dtype), None
         if any(x is not None for x in excesses):
             excess = np.array([np.zeros(grid, dtype) if x is None else x for x in excesses])
+        prior = spectra.on(grid, dtype)
         noise[origin] *= 1e10
-        return System(grid, self.transfer, noise, spectra.on(grid, dtype), excess, mixing)
+        prior[origin] *= 1e-6
+        return System(grid, self.transfer, noise, prior, excess, mixing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +160,8 @@ def separate_bands(
         return cross.fit(cross.covariances(left), mixing, spectra)[0]
 
     spectra = cross.fit(cross.covariances(bands.data), mixing)[0]
-    system, state = bands.system(spectra, mixing), _Sources(*[bands.extend(bands.data)] * 2)
+    data = bands.extend(bands.data)
+    system, state = bands.system(spectra, mixing), _Sources(data, data)
     for _ in range(2 if bands.bad.mean() > 1e-3 else 0):
         spectra = refit(state := state.complete(system), spectra, system)
         system = bands.system(spectra, mixing)

@@ -16,7 +16,7 @@ from astropy.io import fits
 from deflou.arrays import Array
 from deflou.errors import InputError
 from deflou.io import fits_header
-from deflou.io.image_file import ImageFile, kept_axes, values
+from deflou.io.image_file import LARGEST, ImageFile, kept_axes, require_size, values
 from deflou.io.output import Layer, Writer, reserve, write_into
 
 _UNCERTAINTIES = {
@@ -62,6 +62,7 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
 
         def data(number: int) -> Any:
             one, zipped = hdus[number], path.suffix.lower() == ".gz"
+            require_size(one.shape, LARGEST)
             end = one.fileinfo()["datLoc"] + one.size
             if not (zipped or isinstance(one, fits.CompImageHDU)) and end > path.stat().st_size:
                 raise InputError("the file is cut short")
@@ -208,15 +209,9 @@ class FitsWriter(Writer):
             for row in table["candidates"]
         ]
         if rows:
-            table = np.rec.fromrecords(
-                rows, names="choice,prior,noise,score_kind,score,probability,chosen"
-            )
-            fits.append(
-                self.path,
-                (hdu := fits.BinTableHDU(table, name="MODELS")).data,
-                hdu.header,
-                verify=False,
-            )
+            names = ("choice", "prior", "noise", "score_kind", "score", "probability", "chosen")
+            hdu = fits.BinTableHDU(np.rec.array(rows, names=names), name="MODELS")  # type: ignore[call-overload]
+            fits.append(self.path, hdu.data, hdu.header, verify=False)
         if self.name.lower().endswith(".gz"):
             with self.path.open("rb") as plain:
                 self.path.unlink()

@@ -21,7 +21,7 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
     if path.suffix.lower() == ".npy":
         data = values(path, _part(path, ...).shape, partial(np.load, path), partial(_part, path))
     else:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with np.load(path) as archive:
             name = archive.files[0] if hdu is None and len(archive) == 1 else hdu
             if name not in archive.files:
                 raise InputError(

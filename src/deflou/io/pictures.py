@@ -52,7 +52,8 @@ class PngWriter(Writer):
         if lost := np.count_nonzero(kept != rounded):
             if not self.contents.clip:
                 raise InputError(
-                    f"{lost:,} values lie outside the 0 to {top} that {self.name} can hold; write .tif to keep them, or pass --clip"
+                    f"{lost:,} values lie outside the 0 to {top} that {self.name} can hold; "
+                    "write .tif to keep them, or pass --clip"
                 )
             self.notes.append(f"{lost:,} values were clipped to the range 0 to {top}.")
         self.notes.append("The values were rounded to whole numbers, as a PNG requires.")

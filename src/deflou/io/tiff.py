@@ -37,6 +37,7 @@ def _decoded(path: Path, series: int, index: Any) -> Array:
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
+    tiff: Any
     with tifffile.TiffFile(path) as tiff:
         full = [i for i, s in enumerate(tiff.series) if not s.keyframe.is_reduced]
         paged = len(full) == len(tiff.pages) > 1 and len({tiff.series[i].shape for i in full}) == 1
@@ -80,7 +81,7 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
             y, x = axes.index("Y"), axes.index("X")
             data = np.flip(
                 data.swapaxes(y, x) if turn[0] else data,
-                [a for a, s in zip((y, x), turn[1:], strict=True) if s < 0],
+                tuple(a for a, s in zip((y, x), turn[1:], strict=True) if s < 0),
             )
         if palette:
             data, axes = (
@@ -154,7 +155,7 @@ class TiffWriter(Writer):
             stated = {f"PhysicalSize{a}": s for a, (s, unit) in like.steps.items() if unit == "um"}
             stated |= {"Description": text, "TimeIncrement": sizes.get("T")}
         rgb = axes.endswith("S") and layer.shape[-1] == 3
-        self.offset, _ = tifffile.imwrite(
+        self.place: Any = tifffile.imwrite(
             self.path,
             shape=layer.shape,
             dtype=layer.dtype,
@@ -170,12 +171,13 @@ class TiffWriter(Writer):
         )
         if like.header is not None and "CTYPE1" in like.header:
             self.notes.append(
-                "A TIFF holds the FITS header as text only: write .fits to keep the coordinates in use."
+                "A TIFF holds the FITS header as text only: "
+                "write .fits to keep the coordinates in use."
             )
 
     def write(self, layer: int, index: Any, values: Array) -> None:
         own = self.contents.layers[0]
-        write_into(self.path, self.offset, own.dtype, own.shape, index, values)
+        write_into(self.path, self.place[0], own.dtype, own.shape, index, values)
 
 
 def _named(axes: str) -> str:

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-_FACTORS = {
-    "um": {"nm": 1e-3, "um": 1, "\N{MICRO SIGN}m": 1, "\N{GREEK SMALL LETTER MU}m": 1, "\\u00b5m": 1, "micron": 1, "microns": 1, "micrometer": 1, "nanometer": 1e-3, "mm": 1e3, "millimeter": 1e3},
-    "s": {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600},
+_MICRONS = ("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "\\u00b5m", "micron", "microns")
+_FACTORS: dict[str, dict[str, float]] = {
+    "um": {
+        **dict.fromkeys(("nm", "nanometer"), 1e-3),
+        **dict.fromkeys((*_MICRONS, "micrometer"), 1),
+        **dict.fromkeys(("mm", "millimeter"), 1e3),
+    },
+    "s": {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "h": 3600},
     "arcsec": {"arcsec": 1},
-}  # fmt: skip
+}
 
 
 def step(size: Any, unit: Any) -> tuple[float, str] | None:

@@ -90,7 +90,7 @@ class ZarrWriter(Writer):
                 for a in self.axes
             ]
             scale = {"type": "scale", "scale": [sizes.get(a, [1.0])[0] for a in self.axes]}
-            image = {
+            image: Any = {
                 "axes": axes,
                 "datasets": [{"path": "0", "coordinateTransformations": [scale]}],
             }

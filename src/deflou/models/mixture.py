@@ -1,6 +1,6 @@
 """A heavy-tailed prior as a mixture of Gaussians, which the Gaussian solver samples.
 
-Whitened by the model's spectrum, the scene is ``b + u`` at each pixel: u is Gaussian, and b is drawn
+Whitened by the model's spectrum, the scene is ``b + u`` at each pixel: u is Gaussian, and b comes
 from a mixture of Gaussians of widely spaced variances, whose weights are fitted. Given b, the scene
 is a stationary Gaussian field about a known mean; given the scene, the b are independent.
 """

@@ -17,6 +17,8 @@ from deflou.operators import blob, squared, transfer
 from deflou.progress import track
 from deflou.solvers.nonnegative import Penalty, descend
 
+_STOPS = (4, 8, 12, 17, 23, 30, 38, 48, 60, 76, 96, 120)  # where fluorescence may stop
+
 
 @dataclass(frozen=True)
 class _NonNegativePrior(Prior):
@@ -24,9 +26,7 @@ class _NonNegativePrior(Prior):
 
     widths: ClassVar[tuple[float, ...]]
     threshold: ClassVar[float]
-    sky_width: ClassVar[
-        float | None
-    ]  # pixels over which the background is smooth; None if constant
+    sky_width: ClassVar[float | None]  # pixels over which the sky is smooth; None if constant
     non_negative = True
     steps: int
 
@@ -39,8 +39,10 @@ class _NonNegativePrior(Prior):
 
     def _solve(self, observation: Observation, model: Model) -> Array:
         fit = _Fit(observation, model, self)
-        for _ in track(range(self.steps), "Restoring"):
-            fit.advance(1)
+        for _ in zip(track(range(self.steps), "Restoring"), fit.steps(), strict=False):
+            pass
+        if self.sky_width:
+            fit.level_sky(observation, self.sky_width)
         return fit.scene()
 
     def _std(
@@ -62,7 +64,7 @@ class _NonNegativePrior(Prior):
         return (std / covered).astype(scene.dtype)
 
     def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
-        """The estimate is easier to restore than the truth was: give it the detail that it lacks."""
+        """The estimate is easier to restore than the truth was: give it the detail it lacks."""
         raise NotImplementedError
 
 
@@ -88,7 +90,7 @@ class SparsePrior(_NonNegativePrior):
 
     name = "sparse"
     floats_per_pixel = 50
-    widths = (0.0, 1.5, 4.0)
+    widths = (0.0, 1.5, 4.0, 10.0)
     threshold = 3.5
     sky_width = 32.0
     steps: int = 100
@@ -116,11 +118,10 @@ class FluorescencePrior(_NonNegativePrior):
         if self.settled:
             yield from super().variants(observation, model)
             return
-        fit, done = _Fit(observation, model, self), 0
-        for steps in (4, 8, 12, 17, 23, 30, 38, 48, 60, 76, 96, 120):
-            fit.advance(steps - done)
-            done = steps
-            yield replace(self, steps=steps), fit.scene()
+        fit = _Fit(observation, model, self)
+        for steps, _ in enumerate(islice(fit.steps(), _STOPS[-1]), 1):
+            if steps in _STOPS:
+                yield replace(self, steps=steps), fit.scene()
 
     def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
         sharp = 2 * scene - ndimage.gaussian_filter(scene, 0.8, mode="wrap")
@@ -140,7 +141,7 @@ class _Fit:
         self.atoms = np.array([blob(width, grid, dtype) for width in widths])
         self.response = self.atoms * transfer(observation.psf, grid, dtype)
         self.adjoint = self.response.conj()
-        # Where smooth light fills the frame, doubting its bright parts would leave the haze to decide.
+        # Where smooth light fills the frame, doubting its bright parts would let the haze decide.
         noise = model.noise if threshold else replace(model.noise, psf_error=0.0)
         weight = 1 / replace(model, noise=noise).local_variance(observation)
         typical = float(np.median(thinned(weight)))
@@ -171,8 +172,15 @@ class _Fit:
             )
             penalty = Penalty(threshold, (information * colour).T.astype(dtype, order="C"), widths)
         start = np.repeat(light[None] / len(widths), len(widths), 0)
-        self.steps = descend(lambda x: (self._gradient(x), curvature), start, penalty)
-        self.amplitudes = start
+        self.amplitudes, self.curvature, self.penalty = start, curvature, penalty
+
+    def steps(self) -> Iterator[Array]:
+        """The amplitudes follow as this is iterated over."""
+        for amplitudes in descend(
+            lambda x: (self._gradient(x), self.curvature), self.amplitudes, self.penalty
+        ):
+            self.amplitudes = amplitudes
+            yield amplitudes
 
     def _modes(self, gains: Array, amplitudes: Array) -> Array:
         modes = forward(amplitudes, len(self.grid))
@@ -188,8 +196,17 @@ class _Fit:
             self.sky += self.sky_step * modes
         return inverse(self.adjoint * modes, self.grid)
 
-    def advance(self, steps: int) -> None:
-        self.amplitudes = next(islice(self.steps, steps - 1, None))
+    def level_sky(self, observation: Observation, width: float) -> None:
+        """Weights that follow the data favour dark pixels: give the sky the flux so lost."""
+        grid, smooth = self.grid, blob(width, self.grid, self.data.dtype)
+        weight = (self.weight > 0).astype(self.data.dtype)
+        if observation.variance is not None:
+            weight *= observation.frame.pad(
+                np.minimum(np.median(thinned(observation.variance)) / observation.variance, 1)
+            )
+        residual = self.data - inverse(self._modes(self.response, self.amplitudes), grid)
+        total, share = (filtered(x, smooth, grid) for x in (weight * residual, weight))
+        self.sky += forward(total / np.maximum(share, 0.01), len(grid))
 
     def scene(self) -> Array:
         return inverse(self._modes(self.atoms, self.amplitudes), self.grid) + self.level

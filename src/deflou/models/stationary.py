@@ -70,7 +70,7 @@ class Model:
     def whitened(self, observation: Observation) -> "Model":
         """With the PSF's error restated as the white noise that does like harm.
 
-        Its level is the error's geometric mean over the frequencies, weighted by the signal's share.
+        Its level is the error's geometric mean over frequencies, weighted by the signal's share.
         """
         if not self.noise.psf_error:
             return self

@@ -24,7 +24,7 @@ def select_file(name: str, sources: Sources, options: dict[str, Any], outputs: O
     outputs.claim([], [name, *sources.names])
     opened = sources.open(name)
     require_size(opened.file.data.shape, 1 << 26)
-    bands, selections = opened.image.bands, []
+    bands, selections = opened.image.bands, list[deflou.Selection]()
     rivals = len(sources.psfs) > 1 and len(bands) == 1
     for band, psf in zip(
         bands, [None] if rivals else psf_per_band(opened.psf, opened.image), strict=True

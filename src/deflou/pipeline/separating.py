@@ -130,15 +130,18 @@ def _require_one_grid(names: Sequence[str], opened: Sequence[Opened]) -> None:
         require_size(each.file.data.shape)
         if each.image.bands[0].shape != shape:
             raise InputError(
-                f"the bands must share one grid, but {name} has the shape {each.image.bands[0].shape} and {names[0]} has {shape}"
+                f"the bands must share one grid, but {name} has the shape "
+                f"{each.image.bands[0].shape} and {names[0]} has {shape}"
             )
         if (apart := sky_offset(first.header, each.file.header, shape)) > 0.1:
             raise InputError(
-                f"the bands must share one grid, but {name} lies up to {apart:.2g} pixels from {names[0]} on the sky"
+                "the bands must share one grid, "
+                f"but {name} lies up to {apart:.2g} pixels from {names[0]} on the sky"
             )
         if first.unit and each.file.unit and first.unit.lower() != each.file.unit.lower():
             raise InputError(
-                f"the bands must have one unit, but {name} is in {each.file.unit} and {names[0]} in {first.unit}"
+                "the bands must have one unit, "
+                f"but {name} is in {each.file.unit} and {names[0]} in {first.unit}"
             )
 
 

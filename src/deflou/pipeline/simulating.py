@@ -49,7 +49,8 @@ def demonstrate(picture: Path, outputs: Outputs) -> Outcome:
         assert result.selection
         prior, noise = result.selection.best
         outcome.notes.append(
-            f"For {scene}, the {prior} prior and {noise} noise were chosen, and the error fell by {gain:.1f} dB."
+            f"For {scene}, the {prior} prior and {noise} noise were chosen, "
+            f"and the error fell by {gain:.1f} dB."
         )
         outcome.comparisons.append(result.selection.summary() | {"title": f"prior for {scene}"})
         rows.append(

@@ -74,7 +74,8 @@ class Opened:
         if not self.blurs:
             if self.file.beam is None:
                 raise InputError(
-                    "a PSF is needed, as the file states no beam: pass --psf with a file, a family such as gaussian, or stars"
+                    "a PSF is needed, as the file states no beam: pass --psf with a file, "
+                    "a family such as gaussian, or stars"
                 )
             self.notes.append(f"The PSF is the header's beam, {self.file.beam}.")
             return [self.file.beam]

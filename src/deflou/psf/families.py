@@ -1,6 +1,5 @@
 """PSFs given by a formula, with lengths in pixels. A parameter that is left out is fitted."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,7 +10,6 @@ from deflou.arrays import Array, Shape
 from deflou.errors import InputError
 from deflou.parameters import Family
 
-Ranges = ClassVar[Mapping[str, tuple[float, float]]]
 _WIDTHS = (0.5, 40.0)
 
 
@@ -57,14 +55,14 @@ class Gaussian(PsfFamily):
     ratio: float | None = 1.0
     angle: float | None = 0.0
     axial: float | None = 1.0
-    ranges: Ranges = {
+    ranges = {
         "fwhm": _WIDTHS,
         "ratio": (0.2, 5.0),
         "axial": (0.2, 10.0),
         "angle": (-np.pi, np.pi),
     }
     linear = ("angle",)
-    typical: ClassVar[Mapping[str, float]] = {"ratio": 0.9}
+    typical = {"ratio": 0.9}
 
     def value(self, name: str, log: float) -> float:
         # The angle is searched for in radians, where steps have the size of those in logs.
@@ -89,7 +87,7 @@ class Moffat(PsfFamily):
 
     fwhm: float | None = None
     beta: float | None = 3.0
-    ranges: Ranges = {"fwhm": _WIDTHS, "beta": (1.2, 10.0)}
+    ranges = {"fwhm": _WIDTHS, "beta": (1.2, 10.0)}
 
     @property
     def radius(self) -> float:
@@ -107,7 +105,7 @@ class Airy(PsfFamily):
     """The diffraction pattern of a clear circular aperture."""
 
     fwhm: float | None = None
-    ranges: Ranges = {"fwhm": _WIDTHS}
+    ranges = {"fwhm": _WIDTHS}
 
     @property
     def radius(self) -> float:
@@ -125,7 +123,7 @@ class Defocus(PsfFamily):
     """A uniform disc of this `diameter`, with an edge one pixel wide."""
 
     diameter: float | None = None
-    ranges: Ranges = {"diameter": (1.0, 40.0)}
+    ranges = {"diameter": (1.0, 40.0)}
     scan_step = 0.05
 
     @property

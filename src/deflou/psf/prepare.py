@@ -191,7 +191,8 @@ def binned(psf: Array, oversampling: Any, notes: list[str]) -> Array:
     factors = np.ravel(oversampling).astype(float)
     if len(factors) not in (1, psf.ndim) or not ((factors >= 0.05) & (factors <= 1000)).all():
         raise InputError(
-            f"psf_oversampling must be one number, or one per axis, from 0.05 to 1000; got {oversampling}"
+            "psf_oversampling must be one number, or one per axis, from 0.05 to 1000; "
+            f"got {oversampling}"
         )
     if (factors == 1).all():
         return psf

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import AsinhNorm, Normalize
+from matplotlib.colors import AsinhNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
@@ -56,7 +56,13 @@ class _FromBackground(Normalize):
 
 
 def _png(figure: Figure) -> bytes:
-    figure.savefig(buffer := BytesIO(), format="png", dpi=100, metadata={"Software": None})
+    figure.savefig(
+        buffer := BytesIO(),
+        format="png",
+        dpi=100,
+        bbox_inches="tight",
+        metadata={"Software": "deflou"},
+    )
     return buffer.getvalue()
 
 
@@ -80,7 +86,7 @@ def bare_picture(values: Array, norm: Normalize, flip: bool) -> bytes:
         grey,
         "png",
         "lower" if flip else "upper",
-        metadata={"Software": None},
+        metadata={"Software": "deflou"},
     )
     return buffer.getvalue()
 
@@ -93,14 +99,22 @@ def map_picture(values: Array, label: str, signed: bool = False, flip: bool = Fa
         axes.plot(values)
         axes.set_ylabel(label)
         return _png(figure)
-    low, high = (
-        np.quantile(abs(finite) if signed else finite, (0, 0.9995)) if len(finite) else (0, 1)
+    low, usual, high = (
+        np.quantile(abs(finite) if signed else finite, (0, 0.9, 0.9995))
+        if len(finite)
+        else (0, 1, 1)
+    )
+    high = min(high, 4 * usual or high) if signed else high
+    norm = (
+        LogNorm(low, high)
+        if not signed and 0 < 30 * low < high
+        else Normalize(-high if signed else low, high)
     )
     colours = colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad=_MISSING)
     shown = axes.imshow(
         values,
         colours,
-        Normalize(-high if signed else low, high),
+        norm,
         origin="lower" if flip else "upper",
     )
     figure.colorbar(shown, label=label, shrink=0.85)

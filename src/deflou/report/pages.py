@@ -127,7 +127,8 @@ def _spectrum(plan: Plan) -> bytes:
 def selection_page(name: str, image: Array, comparisons: Summaries) -> Page:
     best = [(table["title"], table["candidates"][0]) for table in comparisons]
     verdicts = [
-        f"The best {title} is {row['prior']} with {row['noise']} noise, at a probability of {row['probability']:.3f}."
+        f"The best {title} is {row['prior']} with {row['noise']} noise, "
+        f"at a probability of {row['probability']:.3f}."
         for title, row in best
     ]
     return Page(
@@ -202,4 +203,5 @@ def notebook_html(result: Any) -> str:
         picture = Picture("Map", "", map_picture(result.map, "", hasattr(result, "p_value")))
         page = Page(type(result).__name__, [result.verdict], pictures=[picture])
     source = html.escape(page.html(getattr(result, "notes", ())))
-    return f'<iframe srcdoc="{source}" sandbox="allow-scripts" style="width:100%;height:48rem;border:0"></iframe>'
+    style = "width: 100%; height: 48rem; border: 0"
+    return f'<iframe srcdoc="{source}" sandbox="allow-scripts" style="{style}"></iframe>'

@@ -34,7 +34,7 @@ def entropy(p: Any, *, k: int = 3) -> float:
     >>> round(entropy(np.random.default_rng(0).uniform(0, np.e, 20_000)), 1)
     1.0
     """
-    return float(entropy_terms(*_checked(k, p=p), k).mean())
+    return float(entropy_terms(_checked(k, p=p)[0], k).mean())
 
 
 def cross_entropy(p: Any, q: Any, *, k: int = 3) -> float:
@@ -130,7 +130,7 @@ def _checked(k: int, seed: int = 0, **named: Any) -> list[Array]:
         sets.append(x)
     if sets[0].shape[1] != sets[-1].shape[1]:
         raise InputError(f"p and q must have one dimension, got {[x.shape[1] for x in sets]}")
-    same = len(sets) == 2 and np.array_equal(*sets)
+    same = len(sets) == 2 and np.array_equal(sets[0], sets[1])
     distinct = sets[:1] if same else sets
     survey = np.vstack([x[:: len(x) // 8192 + 1] for x in distinct])
     steps = np.array([value_step(column) for column in survey.T])

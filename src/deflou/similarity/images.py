@@ -60,11 +60,14 @@ class Comparison(Shown):
             self.measure, "divergence"
         )
         shares = ", ".join(f"{share:.3g}" for share in self.per_scale)
-        return f"The {name} is {self.divergence:.3g} +/- {self.error:.1g} nats; by scale, finest first: {shares}."
+        return (
+            f"The {name} is {self.divergence:.3g} +/- {self.error:.1g} nats; by scale, "
+            f"finest first: {shares}."
+        )
 
     @cached_property
     def map(self) -> Array:
-        """The local value of the measure on the first image: high where the second lacks its like."""
+        """The local value of the measure, on the first image's pixels."""
         count = np.mean([len(places) for places, _ in self._terms])
         cell = max(1, int((np.prod(self._shape) / count) ** (1 / len(self._shape))))
         coarse = tuple(-(-n // cell) for n in self._shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,15 @@ from deflou.wavelets import Orientation, Wavelet, orientations
 
 NEIGHBOURHOODS = ("single", "cross", "square", "wide")
 _PARENT = 0.5  # the parent's weight; a wavelet's coefficients double from level to level
+
+
+@cache
+def _pattern(kind: str, ndim: int) -> Array:
+    near = np.array(list(product((0, -1, 1), repeat=ndim)))
+    cross = near[abs(near).sum(1) <= 1]
+    return {"single": near[:1], "cross": cross, "square": near, "wide": np.r_[near, 2 * cross[1:]]}[
+        kind
+    ]
 
 
 @dataclass(frozen=True)
@@ -32,15 +42,7 @@ class Neighbourhoods:
 
     def offsets(self, level: int, ndim: int) -> Array:
         """Of the coefficient and its neighbours, in pixels."""
-        near = np.array(list(product((0, -1, 1), repeat=ndim)))
-        cross = near[abs(near).sum(1) <= 1]
-        kinds = {
-            "single": near[:1],
-            "cross": cross,
-            "square": near,
-            "wide": np.r_[near, 2 * cross[1:]],
-        }
-        return kinds[self.kind] * 2 ** (level - 1 + self.decimated)
+        return _pattern(self.kind, ndim) * 2 ** (level - 1 + self.decimated)
 
     def margin(self, level: int) -> int:
         """How far a neighbourhood reaches."""

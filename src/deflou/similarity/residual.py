@@ -9,6 +9,7 @@ tile and scaled by area. The simulations also tell how many independent tests th
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaincc
@@ -92,7 +93,7 @@ def examine(
     scales = _Scales(residual.shape, colour(residual.shape))
     residual = (residual / np.sqrt(1 + slack)).astype(np.float32)
     modes, strongest = forward(residual, residual.ndim), np.zeros_like(residual)
-    maxima = []
+    maxima: list[tuple[str, float, Any, float]] = []
     for width, response in zip(_PEAK_WIDTHS, scales.smoothed(modes), strict=False):
         np.copyto(strongest, response, where=abs(response) > abs(strongest))
         at = np.unravel_index(abs(response).argmax(), response.shape)

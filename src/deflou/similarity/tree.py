@@ -196,7 +196,7 @@ def _search(
                 depth += 2
                 continue
             while wanted:
-                q = np.uintp(trailing_zeros(wanted))
+                q = np.uintp(trailing_zeros(wanted))  # type: ignore[assignment, call-arg]
                 wanted &= wanted - np.uint64(1)
                 limit = bound[q]
                 for first in range(0, d, _GROUP):

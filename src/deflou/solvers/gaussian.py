@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from deflou.arrays import Array, Shape, beside
-from deflou.grid import filtered, forward, inverse, spectral_mean
+from deflou.grid import filtered, forward, inverse, origins, spectral_mean
 from deflou.observation import smooth_fill
 from deflou.operators import squared
 from deflou.progress import track
@@ -143,9 +143,10 @@ class System:
     def completion_error(self, rng: np.random.Generator, tolerance: float = TOLERANCE) -> Array:
         """A draw of what `complete` gets wrong: of the excess noise about its mean."""
         assert self.excess is not None
-        prior = self.prior.copy()
-        prior[(slice(None), *[0] * len(self.grid))] = 0  # the level is not random, but unknown
-        stationary = self.blur(self.draw(prior, rng)) + self.draw(self.noise, rng)
+        prior, noise = self.prior.copy(), self.noise.copy()
+        for spectra in (prior, noise):  # the level is not random, but unknown
+            spectra[origins(len(self.grid))] = 0
+        stationary = self.blur(self.draw(prior, rng)) + self.draw(noise, rng)
         seen = np.isfinite(self.excess)
         spread = np.sqrt(np.where(seen, self.excess, 0))
         data = stationary + spread * rng.standard_normal(spread.shape, dtype=spread.dtype)
@@ -200,7 +201,7 @@ def _inverted(matrix: Array) -> Array:
 
 def unknown_level(prior: Array, noise: Array) -> Array:
     """The spectra with so much power at zero frequency that the data alone set the mean."""
-    origin = (slice(None), *[0] * (prior.ndim - 1))
+    origin = origins(prior.ndim - 1)
     prior = np.array(prior, noise.dtype)
     prior[origin] = 1e8 * (prior[origin] + noise[origin].max())
     return prior
