@@ -36,7 +36,8 @@ def choose_prior(
     floor, ndim = _dark_floor(tiles, model), tiles[0].data.ndim
     objections = enumerate(prior.objection(ndim, floor > -np.inf, model) for prior in priors)
     remarks = {i: reason for i, reason in objections if reason and len(priors) > 1}
-    entrants, racing = list(priors), [i for i in range(len(priors)) if i not in remarks]
+    racing = [i for i in range(len(priors)) if i not in remarks]
+    entrants = [prior.suited_to(tiles) if i in racing else prior for i, prior in enumerate(priors)]
     behind, errors = np.full(len(priors), np.nan), np.full(len(priors), np.nan)
     scores: dict[int, Array] = {i: np.zeros(0) for i in racing}
     behind[racing], crops = 0, 0

@@ -92,9 +92,9 @@ def _fit_complete(
         EVIDENCE,
         f"Laplace, on Whittle's likelihood, less {_NEEDED_GAIN} per pixel for a PSF error",
         "spectrum",
-        remarks=dict.fromkeys(
-            map(tuple, np.argwhere(np.isnan(scores)).tolist()), "the fit did not converge"
-        ),
+        remarks={
+            (int(a), int(b)): "the fit did not converge" for a, b in np.argwhere(np.isnan(scores))
+        },
     )
     return StationaryFit(fits[i][j][0], (by_noise, by_scene), periodogram, floor)
 

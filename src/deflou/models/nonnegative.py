@@ -1,6 +1,6 @@
 """Priors for light that adds to a dark background: stars, galaxies, spots and fluorescence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import ClassVar
@@ -17,6 +17,7 @@ from deflou.operators import blob, squared, transfer
 from deflou.progress import track
 from deflou.solvers.nonnegative import Penalty, descend
 
+_UNDETECTED = 4e-4  # faint sources per pixel, times their squared significance
 _STOPS = (4, 8, 12, 17, 23, 30, 38, 48, 60, 76, 96, 120)  # where fluorescence may stop
 
 
@@ -29,6 +30,7 @@ class _NonNegativePrior(Prior):
     sky_width: ClassVar[float | None]  # pixels over which the sky is smooth; None if constant
     non_negative = True
     steps: int
+    background: float | None = None
 
     def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
         return None if dark else "the image has no dark background"
@@ -50,7 +52,7 @@ class _NonNegativePrior(Prior):
     ) -> Array:
         """Observe a known scene like this one, restore it, and relate the error to the light."""
         frame = observation.frame
-        truth = self._plausible(scene, rng)
+        truth = self._plausible(scene)
         blurred = frame.crop(
             filtered(truth, transfer(observation.psf, frame.grid, scene.dtype), frame.grid)
         )
@@ -58,14 +60,25 @@ class _NonNegativePrior(Prior):
         found = self._solve(again, model)
         seen = np.ones(frame.shape, bool) if observation.bad is None else ~observation.bad
         std = std_by_light(frame.crop(found), frame.crop(found - truth), seen, scene)
+        if self.threshold:  # the copy lacks the sources that were too faint to find
+            faintest = model.noise.typical_variance(observation) / np.sum(observation.psf**2)
+            std = np.sqrt(std**2 + _UNDETECTED * faintest)
         # Where the pixels around were not seen, the light itself is in doubt.
         gain = transfer(abs(observation.psf) / abs(observation.psf).sum(), frame.grid)
         covered = np.clip(filtered(frame.pad(seen.astype(float)), gain.conj(), frame.grid), 0.01, 1)
         return (std / covered).astype(scene.dtype)
 
-    def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
+    def _plausible(self, scene: Array) -> Array:
         """The estimate is easier to restore than the truth was: give it the detail it lacks."""
-        raise NotImplementedError
+        light = np.maximum(scene - np.quantile(thinned(scene), 0.05), 0)
+
+        def local(values: Array) -> Array:
+            return ndimage.gaussian_filter(values, 1.5, mode="wrap") + 1e-3 * light.mean() + 1e-30
+
+        smooth = local(light)
+        sharp = light * (light / smooth) ** 2
+        sharp *= smooth / local(sharp)
+        return ndimage.shift(scene + sharp - light, 0.25, order=1, mode="grid-wrap")
 
 
 def std_by_light(found: Array, error: Array, seen: Array, scene: Array) -> Array:
@@ -77,6 +90,11 @@ def std_by_light(found: Array, error: Array, seen: Array, scene: Array) -> Array
     levels, variances = np.array([(light[g].mean(), squares[g].mean()) for g in groups]).T
     stds, here = np.sqrt(np.maximum.accumulate(variances)), _light(scene)
     return np.interp(here, levels, stds) * np.maximum(here / (levels[-1] + 1e-30), 1)
+
+
+def _quantile(tiles: Sequence[Observation], share: float) -> float:
+    smooth = (thinned(ndimage.uniform_filter(tile.data, 3)) for tile in tiles)
+    return float(np.quantile(np.concatenate(list(smooth)), share))
 
 
 def _light(scene: Array) -> Array:
@@ -95,10 +113,7 @@ class SparsePrior(_NonNegativePrior):
     sky_width = 32.0
     steps: int = 100
 
-    def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
-        return ndimage.shift(scene, [0.25] * scene.ndim, order=1, mode="grid-wrap")
-
-
+    
 @dataclass(frozen=True)
 class FluorescencePrior(_NonNegativePrior):
     """Any non-negative density that is smooth from pixel to pixel; stopping early regularises."""
@@ -114,6 +129,10 @@ class FluorescencePrior(_NonNegativePrior):
     def settled(self) -> bool:
         return self.steps > 0
 
+    def suited_to(self, tiles: Sequence[Observation]) -> Prior:
+        """A crop that is full of haze would take that for its background."""
+        return replace(self, background=_quantile(tiles, 0.02))
+
     def variants(self, observation: Observation, model: Model) -> Iterator[tuple[Prior, Array]]:
         if self.settled:
             yield from super().variants(observation, model)
@@ -122,10 +141,6 @@ class FluorescencePrior(_NonNegativePrior):
         for steps, _ in enumerate(islice(fit.steps(), _STOPS[-1]), 1):
             if steps in _STOPS:
                 yield replace(self, steps=steps), fit.scene()
-
-    def _plausible(self, scene: Array, rng: np.random.Generator) -> Array:
-        sharp = 2 * scene - ndimage.gaussian_filter(scene, 0.8, mode="wrap")
-        return np.maximum(sharp, np.quantile(thinned(scene), 0.01))
 
     def __str__(self) -> str:
         return f"{self.name} ({self.steps} steps)" if self.settled else self.name
@@ -149,9 +164,7 @@ class _Fit:
 
         data = frame.extend(observation.data)
         smooth = ndimage.uniform_filter(data, 3)
-        self.level = float(
-            np.quantile(thinned(frame.crop(smooth)), 0.3 if prior.sky_width else 0.02)
-        )
+        self.level = prior.background if prior.background is not None else _quantile([observation], 0.3 if prior.sky_width else 0.02)
         self.data, self.sky = data - self.level, np.zeros_like(self.response[0])
         self.sky_step = None
         if prior.sky_width:

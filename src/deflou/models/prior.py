@@ -1,6 +1,6 @@
 """What every prior offers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -51,6 +51,10 @@ class Prior:
     def variants(self, observation: Observation, model: Model) -> Iterator[tuple["Prior", Array]]:
         """The settings to choose among, from smooth to sharp, each with the scene it gives."""
         yield self, self.posterior(observation, model).scene
+
+    def suited_to(self, tiles: Sequence[Observation]) -> "Prior":
+        """With what it must know of the whole sample before it is tried on crops."""
+        return self
 
     def frozen(self, observation: Observation, model: Model, rng: np.random.Generator) -> "Prior":
         """With whatever it fits for itself fitted to this sample, so that all tiles share it."""

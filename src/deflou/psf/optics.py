@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage
 from scipy.special import j0
 
 from deflou.arrays import Array, Shape
@@ -86,5 +86,5 @@ class Confocal(Widefield):
         radius = 0.61 * self.pinhole * self.wavelength / self.na / self.pixel
         offsets = np.arange(-int(radius) - 1, int(radius) + 2)
         hole = np.clip(radius + 0.5 - np.hypot(offsets[:, None], offsets), 0, 1)
-        seen = signal.fftconvolve(super()._volume(depths, radii), hole[None], "same")
+        seen = ndimage.convolve(super()._volume(depths, radii), hole[None], mode="constant")
         return seen * self._intensity(self.excitation or 0.93 * self.wavelength, depths, radii)

@@ -1,0 +1,30 @@
+"""Usage: python benchmarks [SECTION ...]. Prints the tables that the manual quotes."""
+
+import sys
+
+import estimators
+import everything
+import paper
+import peers
+import pictures
+import quality
+import similarity
+
+SECTIONS = {
+    "peers": peers.main,
+    "functions": everything.functions,
+    "commands": everything.commands,
+    "quality": quality.priors,
+    "separation": quality.separation,
+    "data-term": quality.data_term,
+    "estimators": estimators.main,
+    "similarity": similarity.main,
+    "paper": paper.main,
+    "pictures": pictures.main,
+}
+
+if __name__ == "__main__":
+    if set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"{__doc__}\nSections: {' '.join(SECTIONS)}")
+    for name in sys.argv[1:] or ["peers"]:
+        SECTIONS[name]()

@@ -1,0 +1,79 @@
+"""What each prior and each data term achieves on generated scenes."""
+
+import time
+
+import numpy as np
+from measuring import gain, table
+from scipy import ndimage
+
+import deflou
+
+SCENES = ("shapes", "stars", "fibres")
+TERMS = ("quadratic", "divergence")
+
+
+def priors():
+    data = [
+        deflou.simulate(
+            (192, 192), "gaussian:fwhm=4", scene=s, noise_std=3, photon_noise=s != "shapes"
+        )
+        for s in SCENES
+    ]
+
+    def cell(one, prior):
+        start = time.perf_counter()
+        result = deflou.restore(one.image, one.psf, prior=prior)
+        elapsed, covered = (
+            time.perf_counter() - start,
+            abs(result.image - one.truth) < 1.96 * result.std,
+        )
+        return f"{gain(result.image, one):.1f} dB, {covered.mean():.0%}, {elapsed:.1f} s"
+
+    names = ("auto", "learned", "sparse", "fluorescence", "gaussian", "tv", "wavelet", "mixture")
+    table(
+        ["Gain, coverage, time", *SCENES], ([f"`{p}`", *(cell(x, p) for x in data)] for p in names)
+    )
+
+
+def separation():
+    """The leak is the error of the cluster map where the point sources are."""
+    skies = [deflou.simulate_sky(256, rng=seed) for seed in range(3)]
+
+    def row(priors, term):
+        scores = []
+        for sky in skies:
+            found = deflou.separate(sky.bands, sky.psfs, sky.mixing, priors=priors, data_term=term)
+            truth, error = (
+                ndimage.gaussian_filter(x, (0, 1, 1))[:, 16:-16, 16:-16]
+                for x in (sky.components, found.components - sky.components)
+            )
+            leak = (error[1] - error[1].mean())[sky.components[3, 16:-16, 16:-16] > 0]
+            scores.append(
+                [*(10 * np.log10(truth.var((1, 2)) / error.var((1, 2)))), np.sqrt(np.mean(leak**2))]
+            )
+        return f"`{priors}`, {term}", *(f"{x:.2f}" for x in np.mean(scores, 0))
+
+    header = ["Priors, data term", *(f"{name}, dB" for name in skies[0].names), "leak, µK"]
+    table(header, (row(p, term) for p in ("gaussian", "auto") for term in TERMS))
+
+
+def data_term():
+    """Points that stand 4 to 8 standard deviations out, on a smooth background."""
+
+    def row(prior, term):
+        errors, fluxes = [], []
+        for seed in range(6):
+            rng = np.random.default_rng(seed)
+            points = rng.uniform(18, 36, (128, 128)) * (rng.random((128, 128)) < 0.002)
+            scene = points + 30 * ndimage.gaussian_filter(rng.normal(size=points.shape), 8)
+            data = deflou.simulate(scene.shape, "gaussian:fwhm=3", scene=scene, rng=rng)
+            found = deflou.restore(data.image, data.psf, prior=prior, data_term=term).image
+            errors.append(ndimage.gaussian_filter(found - scene, 1).std())
+            near = 25 * ndimage.uniform_filter(found - scene + points, 5)
+            fluxes.append(np.mean(near[points > 0] / points[points > 0]))
+        return f"`{prior}`, {term}", f"{np.mean(errors):.4f}", f"{np.mean(fluxes):.1%}"
+
+    table(
+        ["Prior, data term", "Error, in noise deviations", "Flux recovered"],
+        (row(p, t) for p in ("gaussian", "sparse") for t in TERMS),
+    )
