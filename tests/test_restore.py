@@ -107,6 +107,20 @@ def test_channels_are_restored_each_with_its_psf(axis):
     assert len(result.psf) == 2
 
 
+def test_a_long_series_shares_its_choice_of_prior():
+    frames = [simulate((48, 48), PSF, noise_std=2, rng=t).image for t in range(8)]
+    result = restore(frames, PSF, channel_axis=0)
+    assert [found[-1].title for found in result.comparisons].count("prior") == 3
+    assert_allclose(result.image[1], restore(frames[1], PSF, prior="learned").image)
+
+
+@pytest.mark.parametrize("std", [0.1, 0.4])
+def test_very_clean_data_still_get_the_learned_prior(std):
+    data = simulate((96, 96), np.ones((7, 7)), noise_std=std)
+    default, gaussian = (restore(data.image, data.psf, prior=p).image for p in ("auto", "gaussian"))
+    assert gain_in_db(default, data) > gain_in_db(gaussian, data) + 3
+
+
 def test_pure_noise_gets_no_sources():
     for seed in range(4):
         noise = np.random.default_rng(seed).normal(100, 1, (128, 128))

@@ -46,8 +46,7 @@ def beside(values: Array, array: Any) -> Any:
 
 def dot(a: Any, b: Any) -> float:
     """The sum of the products of two real arrays of one shape."""
-    xp = namespace(a)
-    return float(xp.sum(xp.astype(xp.vecdot(a, b), xp.float64)))
+    return float(namespace(a).sum(a * b))
 
 
 def thinned(values: Array, most: int = 1 << 16) -> Array:

@@ -1,6 +1,7 @@
 """Frequencies, Fourier transforms, and the frame's place on a periodic grid."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -91,7 +92,7 @@ class Frame:
         spare = [g - n for n, g in zip(self.shape, self.grid, strict=True)]
         return [(m // 2, m - m // 2) for m in spare]
 
-    @property
+    @cached_property
     def region(self) -> Region:
         return tuple(slice(a, a + n) for (a, _), n in zip(self.widths, self.shape, strict=True))
 
@@ -102,6 +103,23 @@ class Frame:
     def pad(self, x: Array, value: float = 0.0) -> Array:
         """`x` on the grid, with `value` in the margin."""
         return x if self.shape == self.grid else np.pad(x, self.widths, constant_values=value)
+
+    def forward(self, x: Array) -> Array:
+        """`forward` of `x` padded with zeros, without transforming the lines that are all zero."""
+        for axis in reversed(range(x.ndim)):
+            lines = np.zeros((*x.shape[:axis], self.grid[axis], *x.shape[axis + 1 :]), x.dtype)
+            lines[(slice(None),) * axis + (self.region[axis],)] = x
+            transform = fft.rfft if axis == x.ndim - 1 else fft.fft
+            x = transform(lines, axis=axis, overwrite_x=True, workers=_threads(prod(self.grid)))
+        return x
+
+    def inverse(self, modes: Array) -> Array:
+        """The frame's part of `inverse`, without transforming the lines outside it."""
+        for axis, n in enumerate(self.grid):
+            transform = fft.irfft if axis == modes.ndim - 1 else fft.ifft
+            lines = transform(modes, n, axis, overwrite_x=True, workers=_threads(prod(self.grid)))
+            modes = lines[(slice(None),) * axis + (self.region[axis],)]
+        return modes
 
     def extend(self, x: Array) -> Array:
         """`x` on the grid, with the mirror images of opposite edges fading into each other."""

@@ -1,5 +1,6 @@
 """A restoration whose models are chosen, ready to be carried out piece by piece."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from deflou.api.tiling import DEFAULT_MEMORY, Tile, tile_shape, tiles
 from deflou.arrays import Array, Seed, result_type, seed_of
 from deflou.progress import track
 
+_RACED = 3  # frames of a series on which the priors compete
 _PREVIEW = {1: 1 << 20, 2: 1200, 3: 256}
 
 
@@ -78,19 +80,9 @@ class Job:
             key: checked_psf(each, bands[0].shape, psf_oversampling, periodic, notes)
             for key, each in distinct.items()
         }
-        plans = []
-        for number in track(range(len(bands)), "Choosing the model"):
-            plan = Plan.fit(
-                bands[number],
-                ready[id(given[number])],
-                candidates,
-                periodic,
-                np.random.default_rng(seed),
-            )
-            notes += [
-                f"Channel {number}: {note}" if len(bands) > 1 else note for note in plan.notes
-            ]
-            plans.append(plan)
+        plans = _plans(image, [ready[id(each)] for each in given], candidates, periodic, seed)
+        for number, plan in enumerate(plans):
+            notes += [f"Channel {number}: {x}" if len(bands) > 1 else x for x in plan.notes]
         return cls(
             image,
             tuple(plans),
@@ -178,3 +170,27 @@ class Job:
         for _, task, piece in self.pieces():
             whole[task.index] = task.layer(piece, layer, draw)
         return whole
+
+
+def _plans(
+    image: Image, psfs: list[Any], candidates: Candidates, periodic: bool, seed: int
+) -> list[Plan]:
+    """In a long series with one PSF, a prior that wins on a few frames is taken for the others."""
+    bands, shape, plans = image.bands, image.channel_shape, dict[int, Plan]()
+    series = defaultdict(list)
+    for number, psf in enumerate(psfs):
+        series[id(psf), number % shape[-1] if len(shape) > 1 else 0].append(number)
+    raced: dict[int, list[int]] = {}
+    for frames in series.values():
+        spread = [frames[i * (len(frames) - 1) // (_RACED - 1)] for i in range(_RACED)]
+        raced |= {n: spread if len(frames) > 2 * _RACED and n not in spread else [] for n in frames}
+    for number in track(sorted(raced, key=lambda n: len(raced[n])), "Choosing the model"):
+        winners = [plans[n].prior.portable() for n in raced[number]]
+        agreed = len({winner.name for winner in winners}) == 1 and all(
+            plans[n].model for n in raced[number]
+        )
+        own = replace(candidates, priors=(winners[_RACED // 2],)) if agreed else candidates
+        plans[number] = Plan.fit(
+            bands[number], psfs[number], own, periodic, np.random.default_rng(seed)
+        )
+    return [plans[number] for number in range(len(bands))]

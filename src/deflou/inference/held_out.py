@@ -21,12 +21,14 @@ from deflou.models.prior import Prior
 from deflou.models.stationary import Model
 from deflou.observation import Observation, reach
 from deflou.operators import transfer
+from deflou.threads import parallel_map
 
 _SPLIT = 0.5  # the factor a
 _SIDES = {1: 2048, 2: 72, 3: 32}
 _BUDGET = 24_000  # pixels that a race may use; for a large sample, a twentieth of it
 _DARK = 0.3  # the share of the range, from the bottom, within which the median of a dark image lies
-_DECISIVE = 3.0  # standard errors by which a prior must trail to be dropped
+_DECISIVE = 3.0  # standard errors by which a prior must trail to be dropped; one less for
+# a prior that would lose a tie
 
 
 def choose_prior(
@@ -45,14 +47,15 @@ def choose_prior(
         if len(racing) == 1 and entrants[racing[0]].settled:
             break
         trial, crops = _Trial(crop, model, floor, rng), crops + 1
-        for i in racing:
-            entrants[i], score = trial.best_variant(entrants[i])
-            scores[i] = np.r_[scores[i], score]
+        each = parallel_map if len(racing) > 2 else map
+        found = list(each(trial.best_variant, [entrants[i] for i in racing]))
+        for i, (variant, score) in zip(racing, found, strict=True):
+            entrants[i], scores[i] = variant, np.r_[scores[i], score]
         leader = max(racing, key=lambda i: scores[i].sum())
         for i in racing:
             gaps = scores[leader] - scores[i]
             behind[i], errors[i] = gaps.sum(), np.sqrt(np.sum((gaps - gaps.mean()) ** 2))
-        racing = [i for i in racing if behind[i] <= _DECISIVE * errors[i]]
+        racing = [i for i in racing if behind[i] <= (_DECISIVE - (i > leader)) * errors[i]]
     notes = {(i, 0): f"not tried: {reason}" for i, reason in remarks.items()}
     winner = next(i for i in racing if not behind[i] > errors[i])
     if behind[winner]:

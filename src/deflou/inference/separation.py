@@ -19,7 +19,7 @@ from deflou.operators import transfer
 from deflou.progress import track
 from deflou.solvers.gaussian import System
 
-_STEPS = (30, 30, 30, 40)  # of the sparse solver, between fits of the spectra
+_STEPS = (25, 25, 30, 35)  # of the sparse solver, between fits of the spectra
 _SURVEYS = 2  # bright sources of one component may hide those of another from the first
 
 

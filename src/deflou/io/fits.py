@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -213,7 +214,11 @@ class FitsWriter(Writer):
             hdu = fits.BinTableHDU(np.rec.array(rows, names=names), name="MODELS")  # type: ignore[call-overload]
             fits.append(self.path, hdu.data, hdu.header, verify=False)
         if self.name.lower().endswith(".gz"):
-            with self.path.open("rb") as plain:
-                self.path.unlink()
-                with self.path.open("wb") as file, gzip.GzipFile("", "wb", 1, file) as zipped:
-                    shutil.copyfileobj(plain, zipped)
+            with (
+                self.path.open("r+b") as file,
+                tempfile.TemporaryFile(dir=self.path.parent) as spare,
+            ):
+                with gzip.GzipFile("", "wb", 1, spare) as zipped:
+                    shutil.copyfileobj(file, zipped)
+                file.truncate(file.seek(spare.seek(0)))
+                shutil.copyfileobj(spare, file)

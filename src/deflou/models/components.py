@@ -100,5 +100,5 @@ class Atoms:
         wanted = np.maximum(slopes(known)[0] / information - information**-0.5, 0)
         spread = bounds.reshape(*bounds.shape[:2], -1)[..., 0].sum(1).reshape(information.shape)
         seeded = known + (wanted + 0.01 * information**-0.5) * information / spread
-        penalty = Penalty(_THRESHOLD, information, self.widths, 1 if start is not None else 20)
+        penalty = Penalty(_THRESHOLD, information, self.widths, 1 if start is not None else 16)
         return next(islice(descend(slopes, seeded, penalty), steps - 1, None))

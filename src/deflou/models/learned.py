@@ -14,6 +14,10 @@ from deflou.observation import Observation
 from deflou.operators import squared, transfer
 from deflou.progress import track
 
+# The network's last update also disturbs what the data fix exactly. A data step this much more
+# timid than the one before puts that back, without the noise.
+_LAST_STEP = 0.25
+
 
 @dataclass(frozen=True)
 class LearnedPrior(Prior):
@@ -35,17 +39,24 @@ class LearnedPrior(Prior):
         data = frame.extend(observation.data)[None]
         shape = np.log((sum(f**2 for f in frequencies(frame.grid, data.dtype)) + 0.02**2) / 0.2**2)
         estimate, filled, memory = np.zeros_like(data), data, None
-        for unit, level, slope, offsets in track(
-            network.plan(_information(observation, model)), "Restoring"
-        ):
-            step = replace(system, prior=np.exp(level - slope * shape)[None])
+
+        def correction_within(spread: Array) -> Array:
+            """The data step, for a prior of this spectrum about the estimate."""
+            nonlocal filled
+            step = replace(system, prior=spread[None])
             predicted = 0 if memory is None else step.blur(estimate)
             left = step.complete(data - predicted, filled - predicted)
-            correction, filled = step.apply(step.gain, left), left + predicted
+            filled = left + predicted
+            return step.apply(step.gain, left)
+
+        stages = network.plan(_information(observation, model))
+        for unit, level, slope, offsets in track(stages, "Restoring"):
+            correction = correction_within(spread := np.exp(level - slope * shape))
             estimate += correction
             hint = correction[0] * (0 if memory is None else 1 / unit)
             update, memory = network.stage(estimate[0] / unit, hint, memory, offsets)
             estimate += unit * update
+        estimate += correction_within(_LAST_STEP * spread)
 
         def std(rng: np.random.Generator) -> Array:
             assert memory is not None

@@ -18,7 +18,7 @@ from deflou.progress import track
 from deflou.solvers.nonnegative import Penalty, descend
 
 _UNDETECTED = 4e-4  # faint sources per pixel, times their squared significance
-_STOPS = (4, 8, 12, 17, 23, 30, 38, 48, 60, 76, 96, 120)  # where fluorescence may stop
+_STOPS = (4, 7, 10, 14, 19, 25, 32, 40, 50, 63, 80, 100)  # where fluorescence may stop
 
 
 @dataclass(frozen=True)
@@ -111,9 +111,9 @@ class SparsePrior(_NonNegativePrior):
     widths = (0.0, 1.5, 4.0, 10.0)
     threshold = 3.5
     sky_width = 32.0
-    steps: int = 100
+    steps: int = 80
 
-    
+
 @dataclass(frozen=True)
 class FluorescencePrior(_NonNegativePrior):
     """Any non-negative density that is smooth from pixel to pixel; stopping early regularises."""
@@ -128,6 +128,9 @@ class FluorescencePrior(_NonNegativePrior):
     @property
     def settled(self) -> bool:
         return self.steps > 0
+
+    def portable(self) -> Prior:
+        return replace(self, background=None)
 
     def suited_to(self, tiles: Sequence[Observation]) -> Prior:
         """A crop that is full of haze would take that for its background."""
@@ -152,7 +155,7 @@ class _Fit:
     def __init__(self, observation: Observation, model: Model, prior: _NonNegativePrior) -> None:
         widths, threshold = prior.widths, prior.threshold
         frame, dtype = observation.frame, observation.data.dtype
-        self.grid = grid = frame.grid
+        self.frame, self.grid = frame, (grid := frame.grid)
         self.atoms = np.array([blob(width, grid, dtype) for width in widths])
         self.response = self.atoms * transfer(observation.psf, grid, dtype)
         self.adjoint = self.response.conj()
@@ -164,7 +167,11 @@ class _Fit:
 
         data = frame.extend(observation.data)
         smooth = ndimage.uniform_filter(data, 3)
-        self.level = prior.background if prior.background is not None else _quantile([observation], 0.3 if prior.sky_width else 0.02)
+        self.level = (
+            prior.background
+            if prior.background is not None
+            else _quantile([observation], 0.3 if prior.sky_width else 0.02)
+        )
         self.data, self.sky = data - self.level, np.zeros_like(self.response[0])
         self.sky_step = None
         if prior.sky_width:
@@ -198,13 +205,13 @@ class _Fit:
     def _modes(self, gains: Array, amplitudes: Array) -> Array:
         modes = forward(amplitudes, len(self.grid))
         modes *= gains
-        return sum(modes, self.sky)
+        return modes[0] if len(modes) == 1 and self.sky_step is None else sum(modes, self.sky)
 
     def _gradient(self, amplitudes: Array) -> Array:
-        residual = inverse(self._modes(self.response, amplitudes), self.grid)
-        np.subtract(self.data, residual, out=residual)
-        residual *= self.weight
-        modes = forward(residual, len(self.grid))
+        residual = self.frame.inverse(self._modes(self.response, amplitudes))
+        np.subtract(self.frame.crop(self.data), residual, out=residual)
+        residual *= self.frame.crop(self.weight)
+        modes = self.frame.forward(residual)
         if self.sky_step is not None:
             self.sky += self.sky_step * modes
         return inverse(self.adjoint * modes, self.grid)

@@ -56,6 +56,10 @@ class Prior:
         """With what it must know of the whole sample before it is tried on crops."""
         return self
 
+    def portable(self) -> "Prior":
+        """Without what it knows of one image's values, for use on another like it."""
+        return self
+
     def frozen(self, observation: Observation, model: Model, rng: np.random.Generator) -> "Prior":
         """With whatever it fits for itself fitted to this sample, so that all tiles share it."""
         return self

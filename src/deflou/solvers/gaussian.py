@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from deflou.arrays import Array, Shape, beside
+from deflou.arrays import Array, Shape, beside, namespace
 from deflou.grid import filtered, forward, inverse, origins, spectral_mean
 from deflou.observation import smooth_fill
 from deflou.operators import squared
@@ -104,32 +104,44 @@ class System:
 
     def apply(self, matrix: Any, images: Any) -> Any:
         """Multiply the images by one matrix per frequency."""
-        return inverse(product(matrix, forward(images, len(self.grid))), self.grid)
+        modes = forward(images, len(self.grid))
+        if matrix.shape[:2] != (1, 1):
+            return inverse(product(matrix, modes), self.grid)
+        modes *= matrix[0, ...]
+        return inverse(modes, self.grid)
 
     def complete(self, data: Any, start: Any = None, tolerance: float = TOLERANCE) -> Any:
         """The data less their expected excess noise, searched for from the guess `start`."""
         if self.excess is None:
             return data
-        precision = beside(self.precision, data)
+        precision, xp = beside(self.precision, data), namespace(data)
         active, stiffness, scaling = (beside(x, data) for x in self._diagonals)
+        spread = xp.zeros_like(data)
 
         def operator(e: Any) -> Any:
-            return self.apply(precision, e) + stiffness * e
+            spread[active] = e
+            return self.apply(precision, spread)[active] + stiffness * e
 
-        start = data if start is None else data + active * (start - data)
-        target = self.apply(precision, start) - stiffness * (data - start)
-        enough = tolerance * np.count_nonzero(self.excess)
-        return start - conjugate_gradients(operator, target, lambda r: scaling * r, enough)
+        result = xp.asarray(data, copy=True)
+        if start is not None:
+            result[active] = start[active]
+        guess = result[active]
+        target = self.apply(precision, result)[active] - stiffness * (data[active] - guess)
+        enough = tolerance * stiffness.shape[0]
+        result[active] = guess - conjugate_gradients(
+            operator, target, lambda r: scaling * r, enough
+        )
+        return result
 
     @cached_property
     def _diagonals(self) -> tuple[Array, Array, Array]:
-        """Where there is excess noise, its precision, and the inverse diagonal of ``P + 1/D``."""
+        """Where there is excess noise; there, ``1/D`` and the inverse diagonal of ``P + 1/D``."""
         assert self.excess is not None
         active = self.excess > 0
-        stiffness = np.divide(1, self.excess, out=np.zeros_like(self.excess), where=active)
+        stiffness = 1 / self.excess[active]
         own = spectral_mean(np.einsum("ll...->l...", self.precision).real, self.grid)
-        own = own.astype(stiffness.dtype).reshape(-1, *[1] * len(self.grid))
-        return active.astype(stiffness.dtype), stiffness, active / (own + stiffness)
+        own = np.repeat(own.astype(stiffness.dtype), [np.count_nonzero(band) for band in active])
+        return active, stiffness, 1 / (own + stiffness)
 
     def mean(self, data: Any, tolerance: float = TOLERANCE) -> Any:
         """The posterior mean of the components."""

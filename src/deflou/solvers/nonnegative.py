@@ -15,7 +15,10 @@ from scipy import ndimage
 from deflou.arrays import Array
 
 _WIDE = 15  # pixels at which an atom needs half the significance of a point
-_REWEIGHTING_PERIOD = 10
+_REWEIGHTING_PERIOD = 8
+# Kim and Fessler's optimised momentum carries on past each step. With a shorter step it is still
+# faster than Nesterov's, and as tolerant of a bound on the curvature that is 30% too low.
+_STEP, _OVERSHOOT = 0.78, 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Penalty:
     threshold: float
     information: Array
     widths: Sequence[float]
-    first_reweighting: int = 40
+    first_reweighting: int = 32
 
     def weights(self, amplitudes: Array | None = None) -> Array:
         root = np.sqrt(self.information)
@@ -67,13 +70,15 @@ def descend(
             new -= weights
             bound = bound + weights
         new /= bound
+        new *= _STEP
         np.clip(new, -0.9, 2, out=new)
-        new += 1
         new *= ahead
-        new += tiny
-        momentum = (step - 1) / (step + 2)
-        current *= -momentum
-        current += np.multiply(new, 1 + momentum, out=ahead)
-        np.maximum(current, np.multiply(new, 0.1, out=ahead), out=ahead)
-        current = new
+        ahead += new
+        ahead += tiny
+        current -= ahead
+        current *= -(step - 1) / (step + 2)
+        new *= _OVERSHOOT
+        new += current
+        new += ahead
+        current, ahead = ahead, np.maximum(new, np.multiply(ahead, 0.1, out=current), out=new)
         yield current
