@@ -23,10 +23,8 @@ def priors():
     def cell(one, prior):
         start = time.perf_counter()
         result = deflou.restore(one.image, one.psf, prior=prior)
-        elapsed, covered = (
-            time.perf_counter() - start,
-            abs(result.image - one.truth) < 1.96 * result.std,
-        )
+        elapsed = time.perf_counter() - start
+        covered = abs(result.image - one.truth) < 1.96 * result.std
         return f"{gain(result.image, one):.1f} dB, {covered.mean():.0%}, {elapsed:.1f} s"
 
     names = ("auto", "learned", "sparse", "fluorescence", "gaussian", "tv", "wavelet", "mixture")

@@ -191,20 +191,16 @@ def test_compare_and_check(command):
 
 def test_separate_takes_files_with_a_table_or_a_cube_with_laws(command):
     sky = deflou.simulate_sky(64)
-    wanted, psfs = (
-        deflou.separate(sky.bands, sky.psfs, sky.mixing),
-        [x for psf in sky.psfs for x in ("--psf", psf)],
-    )
+    wanted = deflou.separate(sky.bands, sky.psfs, sky.mixing)
+    psfs = [x for psf in sky.psfs for x in ("--psf", psf)]
     for number, band in enumerate(sky.bands):
         fits.writeto(f"{number}.fits", band, fits.Header(SKY))
     fits.writeto("cube.fits", sky.bands, fits.Header(SKY | {"CTYPE3": "FREQ"}))
     np.savetxt(
         "m.csv", sky.mixing.matrix, delimiter=",", header="cmb,sz,dust,powerlaw", comments=""
     )
-    files, laws = (
-        [f"{n}.fits" for n in range(6)],
-        [x for c in sky.mixing.components for x in ("--component", c)],
-    )
+    files = [f"{n}.fits" for n in range(6)]
+    laws = [x for c in sky.mixing.components for x in ("--component", c)]
     assert command("separate", *files, *psfs, "--mixing", "m.csv", "-o", "a.fits")[0] == 0
     assert (
         command(

@@ -16,16 +16,12 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, command):
-    names, runner = (
-        {},
-        doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE),
-    )
+    names = {}
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for kind, text in BLOCKS.findall(page.read_text("utf-8")):
         if kind == "pycon":
-            examples, failures = (
-                doctest.DocTestParser().get_doctest(text, names, page.name, None, 0),
-                [],
-            )
+            examples = doctest.DocTestParser().get_doctest(text, names, page.name, None, 0)
+            failures = []
             runner.run(examples, out=failures.append, clear_globs=False)
             assert not failures, "".join(failures)
             names = examples.globs

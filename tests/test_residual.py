@@ -16,10 +16,8 @@ def alarms(p_values):
 @pytest.mark.parametrize("case", ["white", "coloured", "map", "large", "volume", "signal"])
 def test_false_alarms_hold_their_rate(case):
     shape = {"large": (260, 250), "volume": (12, 30, 31), "signal": (3000,)}.get(case, SHAPE)
-    noise, std = (
-        COLOUR if case == "coloured" else "white",
-        np.linspace(1, 9, shape[-1]) * np.ones(shape) if case == "map" else 2.0,
-    )
+    noise = COLOUR if case == "coloured" else "white"
+    std = np.linspace(1, 9, shape[-1]) * np.ones(shape) if case == "map" else 2.0
     draws = (
         deflou.simulate(shape, "gaussian:fwhm=1", scene=np.zeros(shape), noise=noise, rng=n).image
         for n in range(240)

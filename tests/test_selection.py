@@ -78,11 +78,9 @@ def test_other_priors_on_the_levels_match_quadrature(level, density, bounds):
 @pytest.mark.parametrize("case", ["holes", "map", "edges", "edges and unknown mean"])
 def test_non_circulant_evidence_matches_dense_algebra(case, dense, monkeypatch):
     monkeypatch.setattr(non_circulant, "_DENSE", dense)
-    rng, shape, boundary = (
-        np.random.default_rng(0),
-        (16, 15),
-        "unknown" if "edges" in case else "periodic",
-    )
+    rng = np.random.default_rng(0)
+    shape = (16, 15)
+    boundary = "unknown" if "edges" in case else "periodic"
     data, mask = draw(shape, boundary=boundary), rng.random(shape) < (0.3 if case == "holes" else 0)
     variance = rng.uniform(0.5, 2, shape) if case == "map" else None
     frame = Frame.around(shape, margins(data.psf)) if "edges" in case else Frame(shape, shape)
@@ -157,10 +155,8 @@ def test_an_unknown_width_is_integrated_out():
 
 
 def test_the_family_is_found_when_its_width_is_random():
-    families, widths = (
-        [Lorentz, Gauss, Laplace] * 4,
-        np.random.default_rng(0).uniform(0.04, 0.12, 12),
-    )
+    families = [Lorentz, Gauss, Laplace] * 4
+    widths = np.random.default_rng(0).uniform(0.04, 0.12, 12)
     cases = (
         draw((96, 96), kind(w), rng=n)
         for n, (kind, w) in enumerate(zip(families, widths, strict=True))

@@ -58,10 +58,8 @@ def test_masks_and_variance_maps_per_band(default):
 
 def test_more_components_than_bands():
     rng = np.random.default_rng(0)
-    smooth, points = (
-        300 * ndimage.gaussian_filter(rng.normal(size=(96, 96)), 5),
-        600.0 * (rng.random((96, 96)) < 0.003),
-    )
+    smooth = 300 * ndimage.gaussian_filter(rng.normal(size=(96, 96)), 5)
+    points = 600.0 * (rng.random((96, 96)) < 0.003)
     data = deflou.simulate((96, 96), "gaussian:fwhm=2.5", scene=smooth + points)
     found = separate([data.image], data.psf, [[1, 1]], priors=["diffuse", "point"]).components
     assert np.std(found[0] - smooth) < 0.25 * smooth.std()

@@ -42,10 +42,8 @@ def problem(grid, mixing):
     psfs = rng.random((len(matrix), *[3] * len(grid))) / 3 ** len(grid)
     scenes, colour = [PowerLaw(1 + m, 0.3) for m in range(matrix.shape[1])], Coloured(0.2, 0.3)
     excess = rng.choice([0, 0.5, np.inf], (len(matrix), *grid), p=[0.6, 0.2, 0.2])
-    gains, noise = (
-        np.array([transfer(h, grid) for h in psfs]),
-        np.array([colour.on(grid)] * len(matrix)),
-    )
+    gains = np.array([transfer(h, grid) for h in psfs])
+    noise = np.array([colour.on(grid)] * len(matrix))
     system = System(grid, gains, noise, np.array([s.on(grid) for s in scenes]), excess, mixing)
     data, seen = rng.normal(size=excess.shape), np.isfinite(excess).ravel()
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from deflou.api.inputs import Pixels
 from deflou.api.job import Job, Task
+from deflou.api.piece import Piece
 from deflou.api.survey import Patch
 from deflou.arrays import Array
 from deflou.errors import InputError
@@ -32,7 +33,7 @@ class _Work:
         """The scheduler runs a task on every core, so each keeps to one."""
         task, pixels = self.task, Pixels(data, mask, uncertainty, self.task.band.exponent)
         with nullcontext() if self.alone else single_threaded():
-            piece = task.plan.apply(Patch.read(pixels), task.periodic)
+            piece = Piece.of(task.plan, Patch.read(pixels), task.periodic)
             return {name: task.layer(piece, name, self.draw) for name in self.layers}
 
 

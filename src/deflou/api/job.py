@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import Image, Pixels, checked_psf, is_lazy, is_periodic, psf_per_band
-from deflou.api.plan import Candidates, Piece, Plan
+from deflou.api.inputs import Image, Pixels, is_lazy, is_periodic
+from deflou.api.piece import Piece
+from deflou.api.plan import Candidates, Plan
+from deflou.api.psfs import checked_psf, psf_per_band
 from deflou.api.survey import Patch
 from deflou.api.tiling import DEFAULT_MEMORY, Tile, tile_shape, tiles
 from deflou.arrays import Array, Seed, result_type, seed_of
@@ -34,7 +36,7 @@ class Task:
         return self.band.index(self.tile.inner)
 
     def run(self, device: Any = None) -> Piece:
-        return self.plan.apply(Patch.read(self.band, self.tile.outer), self.periodic, device)
+        return Piece.of(self.plan, Patch.read(self.band, self.tile.outer), self.periodic, device)
 
     def layer(self, piece: Piece, name: str, draw: int = 0) -> Array:
         """The kept part of what the piece's method of this name gives."""
@@ -73,9 +75,8 @@ class Job:
         candidates = Candidates.named(prior, noise, data_term, len(bands[0].shape))
         seed, given = seed_of(rng), psf_per_band(psf, image)
         notes: list[str] = []
-        distinct = {
-            id(each): each for each in given
-        }  # bands that share a PSF share its preparation
+        # Bands that share a PSF share its preparation.
+        distinct = {id(each): each for each in given}
         ready = {
             key: checked_psf(each, bands[0].shape, psf_oversampling, periodic, notes)
             for key, each in distinct.items()

@@ -1,28 +1,25 @@
-"""Choose one band's model once, then apply it to any part of that band."""
+"""Choose one band's model, once for all its parts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import Pixels, host
+from deflou.api.inputs import Pixels
 from deflou.api.survey import Patch, Units, psf_from_stars, sample
-from deflou.arrays import Array, result_type
+from deflou.arrays import Array
 from deflou.errors import InputError, require_choice
-from deflou.grid import filtered
 from deflou.inference.blur import fit_blur
-from deflou.inference.data_term import DATA_TERMS, refined
+from deflou.inference.data_term import DATA_TERMS
 from deflou.inference.held_out import choose_prior
 from deflou.inference.selection import Selection
 from deflou.inference.stationary import StationaryFit, fit_stationary
 from deflou.models.candidates import DEFAULT_PRIORS, PRIORS, scene_spectra
 from deflou.models.noise import NOISES, NoiseCandidates
-from deflou.models.prior import Posterior, Prior
+from deflou.models.prior import Prior
 from deflou.models.stationary import Model
-from deflou.observation import Observation, beyond_reach
-from deflou.operators import transfer
+from deflou.observation import Observation
 from deflou.psf import PsfFamily
 from deflou.spectra import SPECTRA, Spectrum, as_spectrum
 
@@ -109,35 +106,21 @@ class Plan:
         found = fit_stationary(tiles, candidates.scenes, candidates.noises, rng)
         model, comparisons, prior = found.model, found.comparisons, candidates.priors[0]
         if len(candidates.priors) > 1 or not prior.settled:
-            tiles = [_in_working_precision(tile, model) for tile in tiles]
+            tiles = [in_working_precision(tile, model) for tile in tiles]
             comparisons += (choose_prior(tiles, model, candidates.priors, rng),)
             prior = comparisons[-1].best.prior
-        prior = prior.frozen(_in_working_precision(tiles[0], model), model, rng)
+        prior = prior.frozen(in_working_precision(tiles[0], model), model, rng)
         notes += _describe(model, units, patches)
         return cls(
             psf, units, prior, model, comparisons, tuple(notes), found, candidates.divergence
         )
 
     def bare(self) -> "Plan":
-        """With only what `apply` needs, to send to other processes."""
+        """With only what restoring needs, to send to other processes."""
         return replace(self, comparisons=(), stationary=None)
 
-    def apply(self, patch: Patch, periodic: bool, device: Any = None) -> "Piece":
-        if self.model is None or not patch.good_share:
-            return Piece(self, patch, None, None)
-        observation = _in_working_precision(
-            self.units.observe(patch, self.psf, periodic), self.model
-        )
-        observation = replace(observation, device=device)
-        posterior = self.prior.posterior(observation, self.model)
-        if self.divergence:
-            posterior = replace(
-                posterior, scene=refined(observation, self.model, host(posterior.scene))
-            )
-        return Piece(self, patch, observation, posterior)
 
-
-def _in_working_precision(observation: Observation, model: Model) -> Observation:
+def in_working_precision(observation: Observation, model: Model) -> Observation:
     variance = observation.variance
     noise = model.noise.variance * (1 if variance is None else variance.min())
     if np.sqrt(noise) < _SINGLE_PRECISION * max(observation.data.max(), -observation.data.min()):
@@ -166,80 +149,3 @@ def _describe(model: Model, units: Units, patches: Sequence[Patch]) -> list[str]
     if any(patch.border is not None for patch in patches):
         notes.append("A border of one value was left out of the fit, and keeps that value.")
     return notes
-
-
-@dataclass(frozen=True, eq=False)
-class Piece:
-    """A restored patch, in the data's units."""
-
-    plan: Plan
-    patch: Patch
-    observation: Observation | None
-    posterior: Posterior | None
-
-    @property
-    def dtype(self) -> np.dtype:
-        return result_type(self.patch.data.dtype)
-
-    @cached_property
-    def unknown(self) -> Array | None:
-        """The pixels that get no estimate: borders, and bad ones beyond the PSF's radius."""
-        bad, border = self.patch.bad, self.patch.border
-        if bad is None:
-            return None
-        far = beyond_reach(bad, self.plan.psf)
-        return far if border is None else far | border
-
-    def image(self, error: Array | float = 0.0) -> Array:
-        patch, units = self.patch, self.plan.units
-        if self.posterior is None or self.observation is None:
-            image = patch.data.astype(self.dtype)
-            image[False if patch.bad is None else patch.bad] = units.offset
-        else:
-            scene = self.observation.frame.crop(host(self.posterior.scene) + error)
-            image = np.multiply(scene, units.scale, dtype=self.dtype, casting="same_kind")
-            image += units.offset
-        if self.unknown is not None:
-            image[self.unknown] = np.nan
-            for flat in (patch.border, patch.saturated):
-                if flat is not None:
-                    image[flat & self.unknown] = patch.data[flat & self.unknown]
-        return image
-
-    def std(self, rng: np.random.Generator) -> Array:
-        std = np.zeros(self.patch.data.shape, self.dtype)
-        if self.posterior is not None and self.observation is not None:
-            std += self.observation.frame.crop(self.posterior.std(rng))
-            std *= self.plan.units.scale
-        std[False if self.unknown is None else self.unknown] = np.nan
-        return std
-
-    def sample(self, rng: np.random.Generator) -> Array:
-        if self.posterior is None:
-            return self.image()
-        if self.posterior.error is None:
-            raise InputError(
-                f"the {self.plan.prior.name} prior gives no samples; the gaussian one does"
-            )
-        return self.image(self.posterior.error(rng))
-
-    def residual(self) -> Array:
-        """The data less the restoration blurred again; NaN at the pixels left out."""
-        residual = np.zeros(self.patch.data.shape, self.dtype)
-        if self.posterior is not None and (seen := self.observation) is not None:
-            gain = transfer(seen.psf, seen.frame.grid, seen.data.dtype)
-            residual += seen.data - seen.frame.crop(
-                filtered(host(self.posterior.scene), gain, seen.frame.grid)
-            )
-            residual *= self.plan.units.scale
-        residual[False if self.patch.bad is None else self.patch.bad] = np.nan
-        return residual
-
-    def noise_std(self) -> Array:
-        std = np.zeros(self.patch.data.shape, self.dtype)
-        if self.plan.model is not None and self.observation is not None:
-            std += self.plan.model.noise.pixel_variance(self.observation) ** 0.5
-        return std * self.plan.units.scale
-
-    def mask(self) -> Array:
-        return np.zeros(self.patch.data.shape, bool) if self.patch.bad is None else self.patch.bad

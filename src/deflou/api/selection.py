@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import Pixels, checked_image, checked_psf, is_periodic
+from deflou.api.inputs import Pixels, checked_image, is_periodic
+from deflou.api.psfs import checked_psf
 from deflou.api.survey import Patch, Units, psf_from_stars, sample
 from deflou.arrays import Seed, real_array
 from deflou.errors import InputError, require_choice
@@ -81,10 +82,8 @@ def select_model(
     ('lorentz', 0.05)
     """
     require_choice("method", method, ESTIMATORS)
-    pixels, periodic = (
-        checked_image(image, mask=mask, variance=variance).pixels,
-        is_periodic(boundary),
-    )
+    pixels = checked_image(image, mask=mask, variance=variance).pixels
+    periodic = is_periodic(boundary)
     ndim, generator = len(pixels.shape), np.random.default_rng(rng)
     usual = (*scene_spectra(ndim), Lorentz(), Gauss(), Laplace(), White())
     scenes: list[Any] = [

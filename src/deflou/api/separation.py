@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from deflou.api.checking import FITTED_SLACK, combined, examined
-from deflou.api.inputs import checked_image, checked_psf, is_periodic, psf_per_band
+from deflou.api.inputs import Image, checked_image, is_periodic
+from deflou.api.psfs import checked_psf, psf_per_band
 from deflou.api.survey import Patch, Units, whole
 from deflou.arrays import Array, Seed, real_array, result_type, seed_of
 from deflou.errors import InputError, require_choice
@@ -150,18 +151,7 @@ def separate(
     start = [x for law in physical.laws for x in law.log_start] if physical else []
     matrix = real_array(physical.at(start).matrix if physical else mixing, "mixing").astype(float)
     allowed, notes = _checked(matrix, count, priors), list[str]()
-    observations, units = [], []
-    for number, (band, psf) in enumerate(zip(image.bands, psf_per_band(psfs, image), strict=True)):
-        patch, own = Patch.read(band), list[str]()
-        blur = checked_psf(psf, shape, 1, periodic, own)
-        if not isinstance(blur, np.ndarray):
-            raise InputError(f"the PSF of band {number} needs all its parameters, got {psf}")
-        if len(patch.good_values) < 16 or not (unit := Units.of([patch])).scale:
-            raise InputError(f"band {number} has too few good pixels that differ")
-        units.append(unit)
-        observations.append(unit.observe(patch, blur, periodic, np.float32))
-        notes += [f"Band {number}: {note}" for note in own]
-    seen, (offsets, spreads) = Bands(observations), np.array([(u.offset, u.scale) for u in units]).T
+    seen, offsets, spreads = _observed(image, psfs, periodic, notes)
 
     def scales(matrix: Array) -> Array:
         return 1 / np.linalg.norm(matrix / spreads[:, None], axis=0)
@@ -184,6 +174,25 @@ def separate(
     maps[:, _unseen(seen)] = np.nan
     components = _times(maps, scales(matrix)).astype(result_type(image.pixels.data.dtype))
     return Separation(components, matrix, tuple(notes), fit, (spreads, scales(matrix)), seed)
+
+
+def _observed(
+    image: Image, psfs: Any, periodic: bool, notes: list[str]
+) -> tuple[Bands, Array, Array]:
+    """The bands in their own units, with the offset and the scale of each."""
+    observations, units = [], []
+    for number, (band, psf) in enumerate(zip(image.bands, psf_per_band(psfs, image), strict=True)):
+        patch, own = Patch.read(band), list[str]()
+        blur = checked_psf(psf, band.shape, 1, periodic, own)
+        if not isinstance(blur, np.ndarray):
+            raise InputError(f"the PSF of band {number} needs all its parameters, got {psf}")
+        if len(patch.good_values) < 16 or not (unit := Units.of([patch])).scale:
+            raise InputError(f"band {number} has too few good pixels that differ")
+        units.append(unit)
+        observations.append(unit.observe(patch, blur, periodic, np.float32))
+        notes += [f"Band {number}: {note}" for note in own]
+    offsets, spreads = np.array([(unit.offset, unit.scale) for unit in units]).T
+    return Bands(observations), offsets, spreads
 
 
 def _checked(matrix: Array, bands: int, priors: str | Sequence[str]) -> list[list[str]]:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import checked_psf, is_periodic
+from deflou.api.inputs import is_periodic
+from deflou.api.psfs import checked_psf
 from deflou.api.scenes import SCENES
 from deflou.arrays import Array, Seed, Shape, real_array
 from deflou.errors import InputError, require_choice

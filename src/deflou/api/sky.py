@@ -49,10 +49,8 @@ def simulate_sky(size: int = 256, *, rng: Seed = 0) -> Sky:
     dust = 150 * np.exp(0.5 * cloud(shape, generator, 3.0))
     components = np.array([cmb, clusters, dust, scattered(3e-3, 3000)])
     frequencies, widths, noises = zip(*_INSTRUMENT, strict=True)
-    mixing, psfs = (
-        Mixing(frequencies, ["cmb", "sz", "dust", "powerlaw:index=0"]),
-        [*map(Gaussian, widths)],
-    )
+    mixing = Mixing(frequencies, ["cmb", "sz", "dust", "powerlaw:index=0"])
+    psfs = [*map(Gaussian, widths)]
     scenes = np.tensordot(mixing.matrix, components, 1)
     bands = [
         simulate(shape, psf, scene=scene, noise_std=noise, boundary="periodic", rng=generator).image

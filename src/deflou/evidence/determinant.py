@@ -39,13 +39,11 @@ def _quadratic_forms(operator: Callable[[Array], Array], probes: Array) -> Array
     shape, count = probes.shape, len(probes)
     norms = np.linalg.norm(probes.reshape(count, -1), axis=1)
     vector = probes.reshape(count, -1) / np.maximum(norms, 1)[:, None]
-    previous, beta, diagonal, beside, forms = (
-        0 * vector,
-        np.zeros(count),
-        [],
-        [],
-        np.inf * np.ones(1),
-    )
+    previous = 0 * vector
+    beta = np.zeros(count)
+    diagonal = []
+    beside = []
+    forms = np.inf * np.ones(1)
     checkpoint = 8
     for step in range(1, _MOST_STEPS):
         image = operator(vector.reshape(shape)).reshape(count, -1) - beta[:, None] * previous

@@ -100,10 +100,8 @@ def _tabulate(low: float, lattice: Array, stride: int, kernels: Array) -> tuple[
         d = step * (above[1, stop] - centre * above[0, stop])
         q = below[start] + above[2, stop] * np.exp(-step * max(stop - centre, 0))
         counts, powers = lattice[0, start:stop], lattice[1, start:stop]
-        softplus, logistic = (
-            kernels[0, start - centre + half :],
-            kernels[1, start - centre + half :],
-        )
+        softplus = kernels[0, start - centre + half :]
+        logistic = kernels[1, start - centre + half :]
         for i in range(stop - start):
             d += counts[i] * softplus[i]
             q += powers[i] * logistic[i]
@@ -126,11 +124,9 @@ def interpolate(table: Array, first: float, s: float) -> tuple[float, float]:
     for j, binomial in enumerate((1.0, -7.0, 21.0, -35.0, 35.0, -21.0, 7.0, -1.0)):
         gap = x - (k + j)
         weight = binomial / (gap if gap else 1e-30)  # Lagrange's formula, in barycentric form
-        d, log_q, total = (
-            d + weight * table[0, k + j],
-            log_q + weight * table[1, k + j],
-            total + weight,
-        )
+        d = d + weight * table[0, k + j]
+        log_q = log_q + weight * table[1, k + j]
+        total = total + weight
     return d / total, log_q / total
 
 

@@ -61,10 +61,8 @@ class Periodogram:
             tapered = window * (tile.data - np.vdot(window, tile.data) / window.sum())
             padded = np.pad(tapered, [(0, g - n) for g, n in zip(grid, shape, strict=True)])
             power += squared(forward(padded, len(grid)))
-            second, fourth = (
-                second + np.vdot(window, window),
-                fourth + np.sum(window**2 * window**2),
-            )
+            second = second + np.vdot(window, window)
+            fourth = fourth + np.sum(window**2 * window**2)
         count = multiplicity(grid) * (second**2 / fourth / np.prod(grid))
         count.flat[0] = 0
         result = cls(frequencies(grid), np.ones(1), power * count / second, count, grid)

@@ -14,18 +14,18 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from deflou.arrays import Array
+from deflou.arrays import Array, result_type
 from deflou.errors import InputError
 from deflou.io import fits_header
 from deflou.io.image_file import LARGEST, ImageFile, kept_axes, require_size, values
 from deflou.io.output import Layer, Writer, reserve, write_into
 
 _UNCERTAINTIES = {
-    "StdDevUncertainty": "std", "ERR": "std",
+    "StdDevUncertainty": "std", "UNCERT": "std", "ERR": "std",
     "VarianceUncertainty": "variance", "VAR": "variance", "VARIANCE": "variance",
     "InverseVariance": "inverse_variance", "IVAR": "inverse_variance",
 }  # fmt: skip
-_COMPANIONS = {*_UNCERTAINTIES, "UNCERT", "MASK", "DQ", "WHT", "CTX", "CON"}
+_COMPANIONS = {*_UNCERTAINTIES, "MASK", "DQ", "WHT", "CTX", "CON"}
 _STALE = (
     "BSCALE",
     "BZERO",
@@ -59,57 +59,56 @@ def _section(path: Path, number: int, index: Any) -> Array:
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
     with _opened(path) as hdus:
-        images = {i: h for i, h in enumerate(hdus) if h.is_image and h.shape and all(h.shape)}
-
-        def data(number: int) -> Any:
-            one, zipped = hdus[number], path.suffix.lower() == ".gz"
-            require_size(one.shape, LARGEST)
-            end = one.fileinfo()["datLoc"] + one.size
-            if not (zipped or isinstance(one, fits.CompImageHDU)) and end > path.stat().st_size:
-                raise InputError("the file is cut short")
-            return values(
-                path,
-                one.shape,
-                lambda: one.data,
-                None if zipped else partial(_section, path, number),
-            )
-
-        chosen = _chosen(images, hdu)
-        main, header = images[chosen], images[chosen].header.copy()
+        chosen = _chosen({i: h for i, h in enumerate(hdus) if _has_pixels(h)}, hdu)
+        header, shape = hdus[chosen].header.copy(), hdus[chosen].shape
         if chosen:
             header.extend(hdus[0].header.copy(strip=True), unique=True)
-        axes, found, mask, uncertainty = (
-            fits_header.axes_of(header, len(main.shape)),
-            data(chosen),
-            None,
-            {},
-        )
-        for number in range(chosen + 1, len(hdus)):  # an image's companions follow it
-            if hdus[number].name not in _COMPANIONS:
-                break
-            if number in images and (other := images[number]).shape == main.shape:
-                kind = _UNCERTAINTIES.get(
-                    other.header.get("UTYPE", other.name), "std" * (other.name == "UNCERT")
-                )
-                if (
-                    other.name == "MASK" and other.header["BITPIX"] == 8
-                ):  # wider ones are bit fields
-                    mask = data(number)
-                elif kind and (not isinstance(given := data(number), np.ndarray) or given.any()):
-                    uncertainty = {kind: given}
-        if found.dtype.kind == "u" and "BLANK" in header and isinstance(found, np.ndarray):
-            blank = found == header["BLANK"] + header.get("BZERO", 0)
-            found = np.where(blank, np.nan, found.astype(np.promote_types(found.dtype, np.float32)))
-        return ImageFile(
-            found,
-            kept_axes(axes, main.shape),
-            str(header.get("BUNIT", "")) or None,
-            fits_header.steps_of(header, axes),
-            mask=mask,
-            uncertainty=uncertainty,
-            beam=fits_header.beam_of(header),
-            header=header,
-        )
+        data, axes = _data(path, hdus, chosen), fits_header.axes_of(header, len(shape))
+        mask, uncertainty = _companions(path, hdus, chosen)
+    if data.dtype.kind == "u" and "BLANK" in header:  # astropy applies it to signed values only
+        blank = data[...] == header["BLANK"] + header.get("BZERO", 0)
+        data = np.where(blank, np.nan, data[...].astype(result_type(data.dtype)))
+    return ImageFile(
+        data,
+        kept_axes(axes, shape),
+        str(header.get("BUNIT", "")) or None,
+        fits_header.steps_of(header, axes),
+        mask=mask,
+        uncertainty=uncertainty,
+        beam=fits_header.beam_of(header),
+        header=header,
+    )
+
+
+def _has_pixels(hdu: Any) -> bool:
+    return bool(hdu.is_image and hdu.shape and all(hdu.shape))
+
+
+def _data(path: Path, hdus: Any, number: int) -> Any:
+    hdu, zipped = hdus[number], path.suffix.lower() == ".gz"
+    require_size(hdu.shape, LARGEST)
+    end = hdu.fileinfo()["datLoc"] + hdu.size
+    if not (zipped or isinstance(hdu, fits.CompImageHDU)) and end > path.stat().st_size:
+        raise InputError("the file is cut short")
+    part = None if zipped else partial(_section, path, number)
+    return values(path, hdu.shape, lambda: hdu.data, part)
+
+
+def _companions(path: Path, hdus: Any, chosen: int) -> tuple[Any, dict[str, Any]]:
+    """The mask and the uncertainty among the extensions that follow an image."""
+    mask, uncertainty = None, {}
+    for number, hdu in enumerate(hdus[chosen + 1 :], chosen + 1):
+        if hdu.name not in _COMPANIONS:
+            break
+        if not _has_pixels(hdu) or hdu.shape != hdus[chosen].shape:
+            continue
+        if hdu.name == "MASK" and hdu.header["BITPIX"] == 8:  # wider ones are bit fields
+            mask = _data(path, hdus, number)
+        elif kind := _UNCERTAINTIES.get(hdu.header.get("UTYPE", hdu.name)):
+            given = _data(path, hdus, number)
+            if not isinstance(given, np.ndarray) or given.any():  # raw frames leave it at zero
+                uncertainty = {kind: given}
+    return mask, uncertainty
 
 
 def _chosen(images: dict[int, Any], hdu: int | str | None) -> int:

@@ -1,6 +1,7 @@
 """TIFF, with the axes and voxel sizes of ImageJ and OME."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -17,6 +18,7 @@ from deflou.io.units import step
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
+# For each orientation: whether to transpose, then the direction of the rows and of the columns.
 _UPRIGHT = {
     2: (0, 1, -1),
     3: (0, -1, -1),
@@ -48,53 +50,38 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
         if (len(full) != 1) if hdu is None else (str(hdu) not in map(str, full)):
             choices = "; ".join(f"{i} {tiff.series[i].shape}" for i in full)
             raise InputError(f"choose one of its images with --hdu or FILE[N]: {choices}")
-        number = full[0] if hdu is None else int(hdu)
-        series, page = tiff.series[number], tiff.series[number].keyframe
-        if tiff.is_imagej and prod(
-            series.shape[: series.axes.index("Y")]
-        ) < tiff.imagej_metadata.get("images", 1):
-            raise InputError("the file is cut short")
-        axes = "".join(a if a in "XYZTCS" else "Q" for a in kept_axes(series.axes, series.shape))
-        # ImageJ's palettes only colour the display; a missing tag reads as min-is-white.
-        palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (
-            tiff.is_imagej or tiff.is_ome
-        )
-        inverted = (
-            page.photometric == 0
-            and 262 in page.tags
-            and series.dtype.kind in "bu"
-            and not tiff.is_imagej
-        )
-        has_alpha, turn = (
-            any(x in _ALPHA for x in page.extrasamples),
-            _UPRIGHT.get(page.tags.valueof(274)),
-        )
-        part = partial(_decoded if series.dataoffset is None else _mapped, path, number)
-        data = values(
-            path,
-            series.shape,
-            series.asarray,
-            None if palette or inverted or has_alpha or turn else part,
-        )
-        alpha = None
-        if turn and "Y" in axes and "X" in axes:
-            y, x = axes.index("Y"), axes.index("X")
-            data = np.flip(
-                data.swapaxes(y, x) if turn[0] else data,
-                tuple(a for a, s in zip((y, x), turn[1:], strict=True) if s < 0),
-            )
-        if palette:
-            data, axes = (
-                np.moveaxis((page.colormap >> 8).astype(np.uint8)[:, data], 0, -1),
-                axes + "S",
-            )
-        elif has_alpha:
-            at = axes.index("S")
-            alpha, data = data.take(-1, at), np.delete(data, -1, at)
-            axes, data = kept_axes(axes, data.shape), data.squeeze()
-        if inverted:
-            data = ~data if data.dtype == bool else (1 << page.bitspersample) - 1 - data
-        return ImageFile(data, axes, steps=_steps(tiff, page, number), alpha=alpha)
+        return _series(tiff, path, full[0] if hdu is None else int(hdu))
+
+
+def _series(tiff: Any, path: Path, number: int) -> ImageFile:
+    series, page = tiff.series[number], tiff.series[number].keyframe
+    planes = prod(series.shape[: series.axes.index("Y")])
+    if tiff.is_imagej and planes < tiff.imagej_metadata.get("images", 1):
+        raise InputError("the file is cut short")
+    axes = "".join(a if a in "XYZTCS" else "Q" for a in kept_axes(series.axes, series.shape))
+    # ImageJ's lookup tables only colour the display. A missing tag reads as min-is-white.
+    photometric = (
+        None if tiff.is_imagej or tiff.is_ome else page.tags.valueof("PhotometricInterpretation")
+    )
+    palette = photometric == tifffile.PHOTOMETRIC.PALETTE
+    inverted = photometric == tifffile.PHOTOMETRIC.MINISWHITE and series.dtype.kind in "bu"
+    has_alpha = any(x in _ALPHA for x in page.extrasamples)
+    turn = _UPRIGHT.get(page.tags.valueof("Orientation"))
+    part = partial(_decoded if series.dataoffset is None else _mapped, path, number)
+    as_stored = not (palette or inverted or has_alpha or turn)
+    data, alpha = values(path, series.shape, series.asarray, part if as_stored else None), None
+    if turn and "Y" in axes and "X" in axes:
+        y, x = axes.index("Y"), axes.index("X")
+        reversed_axes = tuple(a for a, sign in zip((y, x), turn[1:], strict=True) if sign < 0)
+        data = np.flip(data.swapaxes(y, x) if turn[0] else data, reversed_axes)
+    if palette:
+        data, axes = (page.colormap >> 8).astype(np.uint8).T[data.astype(int)], axes + "S"
+    elif has_alpha:
+        alpha, data = data.take(-1, axes.index("S")), np.delete(data, -1, axes.index("S"))
+        axes, data = kept_axes(axes, data.shape), data.squeeze()
+    if inverted:
+        data = ~data if data.dtype == bool else (1 << page.bitspersample) - 1 - data
+    return ImageFile(data, axes, steps=_steps(tiff, page, number), alpha=alpha)
 
 
 def _steps(tiff: Any, page: Any, number: int) -> dict[str, tuple[float, str]]:
@@ -126,34 +113,16 @@ class TiffWriter(Writer):
 
     def start(self) -> None:
         layer = self.contents.layers[0]
-        like, size, axes = (
-            layer.like,
-            prod(layer.shape) * layer.dtype.itemsize,
-            _named(layer.like.axes),
-        )
+        like = layer.like
+        size = prod(layer.shape) * layer.dtype.itemsize
+        axes = _named(layer.like.axes)
         reserve(self.path, size)
         big, sizes = size > 3 << 30, {a: s for a, (s, _) in like.steps.items()}
         ordered = axes == "".join(a for a in "TZCYX" if a in axes)
         imagej = (
             ordered and layer.dtype == np.float32 and not big and ".ome." not in self.name.lower()
         )
-        text = "\n".join(
-            [
-                *self.contents.notes,
-                "" if like.header is None else like.header.tostring("\n", padding=False),
-            ]
-        )
-        text = "".join(c for c in text if c.isprintable() or c == "\n")
-        if imagej:
-            stated = {
-                "Info": text,
-                "unit": like.steps.get("X", (0, None))[1],
-                "spacing": sizes.get("Z"),
-                "finterval": sizes.get("T"),
-            }
-        else:
-            stated = {f"PhysicalSize{a}": s for a, (s, unit) in like.steps.items() if unit == "um"}
-            stated |= {"Description": text, "TimeIncrement": sizes.get("T")}
+        stated = _metadata(like, self.contents.notes, imagej)
         rgb = axes.endswith("S") and layer.shape[-1] == 3
         self.place: Any = tifffile.imwrite(
             self.path,
@@ -166,7 +135,7 @@ class TiffWriter(Writer):
             planarconfig="contig" if axes.endswith("S") else None,
             resolution=(1 / sizes["X"], 1 / sizes.get("Y", sizes["X"])) if "X" in sizes else None,
             resolutionunit="none",
-            metadata={"axes": axes} | {key: value for key, value in stated.items() if value},
+            metadata={"axes": axes} | stated,
             returnoffset=True,
         )
         if like.header is not None and "CTYPE1" in like.header:
@@ -178,6 +147,18 @@ class TiffWriter(Writer):
     def write(self, layer: int, index: Any, values: Array) -> None:
         own = self.contents.layers[0]
         write_into(self.path, self.place[0], own.dtype, own.shape, index, values)
+
+
+def _metadata(like: ImageFile, notes: Sequence[str], imagej: bool) -> dict[str, Any]:
+    header = "" if like.header is None else like.header.tostring("\n", padding=False)
+    text = "".join(c for c in "\n".join([*notes, header]) if c.isprintable() or c == "\n")
+    (_, unit), (depth, _), (interval, _) = (like.steps.get(a, (None, None)) for a in "XZT")
+    if imagej:
+        stated = {"Info": text, "unit": unit, "spacing": depth, "finterval": interval}
+    else:
+        stated = {f"PhysicalSize{a}": s for a, (s, unit) in like.steps.items() if unit == "um"}
+        stated |= {"Description": text, "TimeIncrement": interval}
+    return {key: value for key, value in stated.items() if value}
 
 
 def _named(axes: str) -> str:

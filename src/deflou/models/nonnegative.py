@@ -9,13 +9,13 @@ import numpy as np
 from scipy import ndimage
 
 from deflou.arrays import Array, thinned
-from deflou.grid import filtered, forward, inverse, spectral_mean
+from deflou.grid import filtered
+from deflou.models.atom_fit import AtomFit, Settings, smoothed_quantile
 from deflou.models.prior import Posterior, Prior
 from deflou.models.stationary import Model
 from deflou.observation import Observation
-from deflou.operators import blob, squared, transfer
+from deflou.operators import transfer
 from deflou.progress import track
-from deflou.solvers.nonnegative import Penalty, descend
 
 _UNDETECTED = 4e-4  # faint sources per pixel, times their squared significance
 _STOPS = (4, 7, 10, 14, 19, 25, 32, 40, 50, 63, 80, 100)  # where fluorescence may stop
@@ -39,8 +39,12 @@ class _NonNegativePrior(Prior):
         scene = self._solve(observation, model)
         return Posterior(scene, lambda rng: self._std(observation, model, scene, rng))
 
+    def _fit(self, observation: Observation, model: Model) -> AtomFit:
+        settings = Settings(self.widths, self.threshold, self.sky_width, self.background)
+        return AtomFit(observation, model, settings)
+
     def _solve(self, observation: Observation, model: Model) -> Array:
-        fit = _Fit(observation, model, self)
+        fit = self._fit(observation, model)
         for _ in zip(track(range(self.steps), "Restoring"), fit.steps(), strict=False):
             pass
         if self.sky_width:
@@ -92,11 +96,6 @@ def std_by_light(found: Array, error: Array, seen: Array, scene: Array) -> Array
     return np.interp(here, levels, stds) * np.maximum(here / (levels[-1] + 1e-30), 1)
 
 
-def _quantile(tiles: Sequence[Observation], share: float) -> float:
-    smooth = (thinned(ndimage.uniform_filter(tile.data, 3)) for tile in tiles)
-    return float(np.quantile(np.concatenate(list(smooth)), share))
-
-
 def _light(scene: Array) -> Array:
     smooth = ndimage.gaussian_filter(scene, 1.0, mode="wrap")
     return np.maximum(smooth - np.quantile(thinned(smooth), 0.2), 0)
@@ -134,99 +133,16 @@ class FluorescencePrior(_NonNegativePrior):
 
     def suited_to(self, tiles: Sequence[Observation]) -> Prior:
         """A crop that is full of haze would take that for its background."""
-        return replace(self, background=_quantile(tiles, 0.02))
+        return replace(self, background=smoothed_quantile(tiles, 0.02))
 
     def variants(self, observation: Observation, model: Model) -> Iterator[tuple[Prior, Array]]:
         if self.settled:
             yield from super().variants(observation, model)
             return
-        fit = _Fit(observation, model, self)
+        fit = self._fit(observation, model)
         for steps, _ in enumerate(islice(fit.steps(), _STOPS[-1]), 1):
             if steps in _STOPS:
                 yield replace(self, steps=steps), fit.scene()
 
     def __str__(self) -> str:
         return f"{self.name} ({self.steps} steps)" if self.settled else self.name
-
-
-class _Fit:
-    """Weighted least squares for the atoms and the background, in progress."""
-
-    def __init__(self, observation: Observation, model: Model, prior: _NonNegativePrior) -> None:
-        widths, threshold = prior.widths, prior.threshold
-        frame, dtype = observation.frame, observation.data.dtype
-        self.frame, self.grid = frame, (grid := frame.grid)
-        self.atoms = np.array([blob(width, grid, dtype) for width in widths])
-        self.response = self.atoms * transfer(observation.psf, grid, dtype)
-        self.adjoint = self.response.conj()
-        # Where smooth light fills the frame, doubting its bright parts would let the haze decide.
-        noise = model.noise if threshold else replace(model.noise, psf_error=0.0)
-        weight = 1 / replace(model, noise=noise).local_variance(observation)
-        typical = float(np.median(thinned(weight)))
-        self.weight = frame.pad(weight if observation.bad is None else weight * ~observation.bad)
-
-        data = frame.extend(observation.data)
-        smooth = ndimage.uniform_filter(data, 3)
-        self.level = (
-            prior.background
-            if prior.background is not None
-            else _quantile([observation], 0.3 if prior.sky_width else 0.02)
-        )
-        self.data, self.sky = data - self.level, np.zeros_like(self.response[0])
-        self.sky_step = None
-        if prior.sky_width:
-            self.sky_step = blob(prior.sky_width, grid, dtype)
-            self.sky_step *= 0.3 / filtered(self.weight, self.sky_step, grid).max()
-        light = np.maximum(smooth - self.level, 0) + 0.5 * typical**-0.5
-        # The fitted light soon matches the observed, so the latter bounds the curvature.
-        curvature = np.maximum(filtered(self.weight * light, self.adjoint, grid), 0)
-        curvature += 1e-3 * typical**0.5
-        penalty = None
-        if threshold:
-            power = squared(self.response)
-            energy = spectral_mean(power, grid)
-            colour = spectral_mean(power * model.colour(grid, dtype), grid) / energy
-            kernels = forward(inverse(self.response.copy(), grid) ** 2, len(grid)).conj()
-            information = np.maximum(
-                filtered(self.weight, kernels, grid).T, 0.01 * typical * energy
-            )
-            penalty = Penalty(threshold, (information * colour).T.astype(dtype, order="C"), widths)
-        start = np.repeat(light[None] / len(widths), len(widths), 0)
-        self.amplitudes, self.curvature, self.penalty = start, curvature, penalty
-
-    def steps(self) -> Iterator[Array]:
-        """The amplitudes follow as this is iterated over."""
-        for amplitudes in descend(
-            lambda x: (self._gradient(x), self.curvature), self.amplitudes, self.penalty
-        ):
-            self.amplitudes = amplitudes
-            yield amplitudes
-
-    def _modes(self, gains: Array, amplitudes: Array) -> Array:
-        modes = forward(amplitudes, len(self.grid))
-        modes *= gains
-        return modes[0] if len(modes) == 1 and self.sky_step is None else sum(modes, self.sky)
-
-    def _gradient(self, amplitudes: Array) -> Array:
-        residual = self.frame.inverse(self._modes(self.response, amplitudes))
-        np.subtract(self.frame.crop(self.data), residual, out=residual)
-        residual *= self.frame.crop(self.weight)
-        modes = self.frame.forward(residual)
-        if self.sky_step is not None:
-            self.sky += self.sky_step * modes
-        return inverse(self.adjoint * modes, self.grid)
-
-    def level_sky(self, observation: Observation, width: float) -> None:
-        """Weights that follow the data favour dark pixels: give the sky the flux so lost."""
-        grid, smooth = self.grid, blob(width, self.grid, self.data.dtype)
-        weight = (self.weight > 0).astype(self.data.dtype)
-        if observation.variance is not None:
-            weight *= observation.frame.pad(
-                np.minimum(np.median(thinned(observation.variance)) / observation.variance, 1)
-            )
-        residual = self.data - inverse(self._modes(self.response, self.amplitudes), grid)
-        total, share = (filtered(x, smooth, grid) for x in (weight * residual, weight))
-        self.sky += forward(total / np.maximum(share, 0.01), len(grid))
-
-    def scene(self) -> Array:
-        return inverse(self._modes(self.atoms, self.amplitudes), self.grid) + self.level

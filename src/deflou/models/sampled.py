@@ -99,10 +99,8 @@ def misfit_of(observation: Observation, model: Model) -> Misfit:
 
 def start_of(observation: Observation, model: Model, rng: np.random.Generator) -> Chain:
     """A chain at a draw from the Gaussian posterior."""
-    gaussian, grid = (
-        GaussianPrior().posterior(replace(observation, device=None), model),
-        observation.frame.grid,
-    )
+    gaussian = GaussianPrior().posterior(replace(observation, device=None), model)
+    grid = observation.frame.grid
     assert gaussian.error
     return Chain(forward(gaussian.scene + gaussian.error(rng), len(grid)), grid, rng)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 import deflou
 from deflou import report
-from deflou.api.inputs import checked_image, psf_per_band
+from deflou.api.inputs import checked_image
+from deflou.api.psfs import psf_per_band
 from deflou.api.restoration import Restoration
 from deflou.api.survey import whole
 from deflou.errors import InputError
@@ -105,10 +106,8 @@ def check_file(
     else:
         from deflou.api.checking import check_image
 
-        found, outcome = (
-            check_image(opened.image, "white" if noise == "auto" else noise),
-            Outcome(opened.notes),
-        )
+        found = check_image(opened.image, "white" if noise == "auto" else noise)
+        outcome = Outcome(opened.notes)
     outcome.notes.append(found.verdict)
     outcome.values |= {"p_value": found.p_value, "findings": [asdict(x) for x in found.findings]}
     shown = report.first_channel(found.map, opened.image.channel_axes, strongest=True)

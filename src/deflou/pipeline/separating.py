@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from deflou import report
-from deflou.api.inputs import psf_per_band
-from deflou.api.separation import separate
+from deflou.api.psfs import psf_per_band
+from deflou.api.separation import Separation, separate
 from deflou.api.survey import whole
+from deflou.arrays import Array
 from deflou.errors import InputError
 from deflou.io import ImageFile, writer_for
 from deflou.io.fits_header import sky_offset
@@ -42,59 +43,55 @@ def separate_files(
     if len(opened) == 1 and not opened[0].image.channel_axes and len(opened[0].file.axes) > 2:
         opened = [replace(sources[0], channel_axis=[0]).open(names[0])]
     _require_one_grid(names, opened)
-    bands = [band.read(whole(band.shape)) for each in opened for band in each.image.bands]
-    data = np.array([values for values, _, _ in bands])
-    bad = np.array([np.zeros(data.shape[1:], bool) if x is None else x for _, x, _ in bands])
-    mapped = any(x is not None for _, _, x in bands)
-    variance = (
-        np.array([np.ones(data.shape[1:]) if x is None else x for _, _, x in bands])
-        if mapped
-        else None
-    )
+    data, bad, variance = _stacked(opened)
     psfs = [psf for each in opened for psf in _psfs(each)]
     result = separate(data, psfs, matrix, mask=bad, variance=variance, **options)
+    outcome = _outcome(result, labels, [note for each in opened for note in each.notes])
+    layers = _layers(result, labels, _band_like(opened[0]), matrix)
+    contents = Contents(layers, tuple(outcome.notes), outcome.comparisons)
+    with outputs.writing(output, contents, outcome.notes) as writer:
+        for number, (image, std) in enumerate(zip(result.components, result.std, strict=True)):
+            writer.write(2 * number, ..., image)
+            writer.write(2 * number + 1, ..., std)
+    return outputs.finish(outcome, lambda: report.separation_page(result, labels, data))
 
-    checks = result.check()
-    notes = [*dict.fromkeys(note for each in opened for note in each.notes), *result.notes]
-    notes += [
-        f"{label} was taken as {prior}." for label, prior in zip(labels, result.priors, strict=True)
-    ]
-    notes += [
-        f"Band {i}: noise of {std:.3g}. {x.verdict}"
-        for i, (std, x) in enumerate(zip(result.noise_std, checks, strict=True))
-    ]
-    summaries = [
-        s.summary() | {"title": f"prior of {x}"}
-        for x, s in zip(labels, result.selection, strict=False)
-    ]
+
+def _stacked(opened: Sequence[Opened]) -> tuple[Array, Array, Array | None]:
+    """The values, the bad pixels and the variances of all bands."""
+    bands = (band.read(whole(band.shape)) for each in opened for band in each.image.bands)
+    values, masks, variances = zip(*bands, strict=True)
+
+    def filled(arrays: Sequence[Array | None], default: float) -> Array:
+        return np.array([np.full(values[0].shape, default) if x is None else x for x in arrays])
+
+    mapped = any(x is not None for x in variances)
+    return np.array(values), filled(masks, False), filled(variances, 1.0) if mapped else None
+
+
+def _outcome(result: Separation, labels: list[str], found: list[str]) -> Outcome:
+    checks, notes = result.check(), [*dict.fromkeys(found), *result.notes]
+    notes += [f"{x} was taken as {prior}." for x, prior in zip(labels, result.priors, strict=True)]
+    for band, (std, check) in enumerate(zip(result.noise_std, checks, strict=True)):
+        notes.append(f"Band {band}: noise of {std:.3g}. {check.verdict}")
+    named = zip(labels, result.selection, strict=False)
     values = {
         "components": labels,
         "priors": result.priors,
         "mixing": result.mixing.tolist(),
         "noise_std": result.noise_std.tolist(),
-        "p_values": [x.p_value for x in checks],
+        "p_values": [check.p_value for check in checks],
     }
-    outcome, like, layers = Outcome(notes, summaries, values), _band_like(opened[0]), []
-    for number, (label, prior, image) in enumerate(
-        zip(labels, result.priors, result.components, strict=True), 1
-    ):
-        own = replace(like, unit=_unit(like.unit, matrix, number - 1))
-        layers += [
-            Layer(label.upper(), image.shape, image.dtype, own, {"DFPRIOR": prior}),
-            Layer(
-                "UNCERT",
-                image.shape,
-                image.dtype,
-                own,
-                {"UTYPE": "StdDevUncertainty", "EXTVER": number},
-            ),
-        ]
-    with outputs.writing(output, Contents(layers, tuple(notes), summaries), notes) as writer:
-        for place, image in enumerate(
-            x for pair in zip(result.components, result.std, strict=True) for x in pair
-        ):
-            writer.write(place, ..., image)
-    return outputs.finish(outcome, lambda: report.separation_page(result, labels, data))
+    return Outcome(notes, [s.summary() | {"title": f"prior of {x}"} for x, s in named], values)
+
+
+def _layers(result: Separation, labels: list[str], like: ImageFile, mixing: Any) -> list[Layer]:
+    shape, dtype, layers = result.components.shape[1:], result.components.dtype, []
+    for number, (label, prior) in enumerate(zip(labels, result.priors, strict=True)):
+        own = replace(like, unit=_unit(like.unit, mixing, number))
+        keywords = {"UTYPE": "StdDevUncertainty", "EXTVER": number + 1}
+        layers.append(Layer(label.upper(), shape, dtype, own, {"DFPRIOR": prior}))
+        layers.append(Layer("UNCERT", shape, dtype, own, keywords))
+    return layers
 
 
 def _labels(mixing: Mixing) -> list[str]:

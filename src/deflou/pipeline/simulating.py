@@ -24,10 +24,8 @@ def simulate_file(
     """`paths` are those of the image, the truth and the PSF; `psf` and `scene` may name files."""
     outputs.claim(paths, [psf, scene])
     blur, sharp = (deflou.read(x).data if suffix_of(split_hdu(x)[0]) else x for x in (psf, scene))
-    found, outcome = (
-        deflou.simulate(getattr(sharp, "shape", shape), blur, scene=sharp, **options),
-        Outcome(),
-    )
+    found = deflou.simulate(getattr(sharp, "shape", shape), blur, scene=sharp, **options)
+    outcome = Outcome()
     for path, values in zip(paths, (found.image, found.truth, found.psf), strict=True):
         like = ImageFile(values, plain_axes(values.ndim))
         outputs.save_array(path, values.astype(np.float32), like, outcome.notes)

@@ -55,12 +55,7 @@ class Gaussian(PsfFamily):
     ratio: float | None = 1.0
     angle: float | None = 0.0
     axial: float | None = 1.0
-    ranges = {
-        "fwhm": _WIDTHS,
-        "ratio": (0.2, 5.0),
-        "axial": (0.2, 10.0),
-        "angle": (-np.pi, np.pi),
-    }
+    ranges = {"fwhm": _WIDTHS, "ratio": (0.2, 5.0), "axial": (0.2, 10.0), "angle": (-np.pi, np.pi)}
     linear = ("angle",)
     typical = {"ratio": 0.9}
 

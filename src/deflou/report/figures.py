@@ -46,10 +46,8 @@ def stretch(values: Array) -> Normalize:
 class _FromBackground(Normalize):
     def __init__(self, background: float, width: float, low: float, high: float) -> None:
         super().__init__(low, high)
-        self.background, self.curve = (
-            background,
-            AsinhNorm(width, low - background, high - background),
-        )
+        self.background = background
+        self.curve = AsinhNorm(width, low - background, high - background)
 
     def __call__(self, value: Any, clip: bool | None = None) -> Any:
         return self.curve(np.ma.masked_invalid(value) - self.background)
@@ -111,12 +109,7 @@ def map_picture(values: Array, label: str, signed: bool = False, flip: bool = Fa
         else Normalize(-high if signed else low, high)
     )
     colours = colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad=_MISSING)
-    shown = axes.imshow(
-        values,
-        colours,
-        norm,
-        origin="lower" if flip else "upper",
-    )
+    shown = axes.imshow(values, colours, norm, origin="lower" if flip else "upper")
     figure.colorbar(shown, label=label, shrink=0.85)
     return _png(figure)
 

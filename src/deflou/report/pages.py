@@ -67,11 +67,17 @@ def restoration_page(
         )
     else:
         page.slider = _slider(pair[0], pair[1], ("observed", "restored"), caption, flip)
+    page.pictures += _maps(result, check.map, flip)
+    return page
+
+
+def _maps(result: Restoration, significance: Array, flip: bool) -> list[Picture]:
+    axes, plan = result.job.image.channel_axes, result.job.plans[0]
     std, residual = (
         first_channel(np.asarray(host(x)), axes) for x in (result.std, result.residual)
     )
-    strongest = first_channel(check.map, axes, strongest=True)
-    page.pictures += [
+    strongest = first_channel(significance, axes, strongest=True)
+    pictures = [
         Picture(
             "Uncertainty",
             "The standard deviation of each pixel's error.",
@@ -95,8 +101,8 @@ def restoration_page(
     ]
     if plan.model is not None:
         caption = "Where the blurred scene sinks below the noise, detail comes from the prior."
-        page.pictures.append(Picture("Spectrum", caption, _spectrum(plan)))
-    return page
+        pictures.append(Picture("Spectrum", caption, _spectrum(plan)))
+    return pictures
 
 
 def _spectrum(plan: Plan) -> bytes:

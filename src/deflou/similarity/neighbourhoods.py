@@ -115,9 +115,7 @@ class Neighbourhoods:
         return inverse(modes, grid)[tuple(map(slice, shape))]
 
     def _indices(self, level: int, grid: Shape, places: Array) -> tuple[Array, Array]:
-        strides, step = (
-            np.cumprod((1, *grid[:0:-1]))[::-1],
-            2 ** (level + 1) if self.decimated else 1,
-        )
+        strides = np.cumprod((1, *grid[:0:-1]))[::-1]
+        step = 2 ** (level + 1) if self.decimated else 1
         own = (places @ strides)[:, None] + self.offsets(level, len(grid)) @ strides
         return own, places // step * step @ strides

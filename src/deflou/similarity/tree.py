@@ -148,11 +148,9 @@ def _search(
 ) -> None:
     d, real = leaves.shape[1], leaves.dtype.type
     best, who = np.empty((_LEAF, k), leaves.dtype), np.empty((_LEAF, k), np.int32)
-    bound, gap, far = (
-        np.empty(_LEAF, leaves.dtype),
-        np.empty(_LEAF, leaves.dtype),
-        np.empty(_LEAF, leaves.dtype),
-    )
+    bound = np.empty(_LEAF, leaves.dtype)
+    gap = np.empty(_LEAF, leaves.dtype)
+    far = np.empty(_LEAF, leaves.dtype)
     stack = np.empty(128, np.int32)
     flags = np.empty(_LEAF, np.uint8)
     words = flags.view(np.uint64)
@@ -203,21 +201,15 @@ def _search(
                     at = np.uintp((right * d + first) * _LEAF)
                     g = np.uintp(first)
                     c0, c1, c2 = block[g, q], block[g + np.uintp(1), q], block[g + np.uintp(2), q]
-                    c3, c4, c5 = (
-                        block[g + np.uintp(3), q],
-                        block[g + np.uintp(4), q],
-                        block[g + np.uintp(5), q],
-                    )
+                    c3 = block[g + np.uintp(3), q]
+                    c4 = block[g + np.uintp(4), q]
+                    c5 = block[g + np.uintp(5), q]
                     for i in range(_LEAF):
                         x0, x1 = flat[at + np.uintp(i)] - c0, flat[at + np.uintp(i + _LEAF)] - c1
-                        x2, x3 = (
-                            flat[at + np.uintp(i + 2 * _LEAF)] - c2,
-                            flat[at + np.uintp(i + 3 * _LEAF)] - c3,
-                        )
-                        x4, x5 = (
-                            flat[at + np.uintp(i + 4 * _LEAF)] - c4,
-                            flat[at + np.uintp(i + 5 * _LEAF)] - c5,
-                        )
+                        x2 = flat[at + np.uintp(i + 2 * _LEAF)] - c2
+                        x3 = flat[at + np.uintp(i + 3 * _LEAF)] - c3
+                        x4 = flat[at + np.uintp(i + 4 * _LEAF)] - c4
+                        x5 = flat[at + np.uintp(i + 5 * _LEAF)] - c5
                         total = x0 * x0 + x1 * x1 + x2 * x2 + x3 * x3 + x4 * x4 + x5 * x5
                         far[i] = far[i] + total if first else total
                 for i in range(_LEAF):

@@ -50,9 +50,7 @@ class Penalty:
 
 
 def descend(
-    slopes: Callable[[Array], tuple[Array, Array]],
-    start: Array,
-    penalty: Penalty | None,
+    slopes: Callable[[Array], tuple[Array, Array]], start: Array, penalty: Penalty | None
 ) -> Iterator[Array]:
     """Yield the amplitudes, shape (atoms, *grid), after each step; the array is reused.
 
