@@ -136,6 +136,7 @@ TABLES = [
     b"\xef\xbb\xbfa,b\r\n1,0.5\r\n2,-0.015\r\n,\r\n",
     b"sep=;\nGHz;a;b;\n90;1;0,5;\n150;2;-0,015;\n",
     "band\ta\tb\nrouge \xe9\t1\t50%\nvert\t2\t\N{MINUS SIGN}1.5E-02\n".encode("utf-16"),
+    b"a,,b,frequency\n1,,0.5,90\n2,,-0.015,150",
     b',a,b\n"x, y",1,"0,5"\nz, 2, -0.015',
 ]
 

@@ -114,7 +114,13 @@ def test_a_long_series_shares_its_choice_of_prior():
     assert_allclose(result.image[1], restore(frames[1], PSF, prior="learned").image)
 
 
-@pytest.mark.parametrize("std", [0.1, 0.4])
+@pytest.mark.parametrize("fwhm", [1, 1.6])
+def test_undersampled_stars_are_restored(fwhm):
+    data = simulate((96, 96), f"gaussian:fwhm={fwhm}", scene="stars", photon_noise=True)
+    assert gain_in_db(restore(data.image, data.psf, prior="sparse").image, data) > 18
+
+
+@pytest.mark.parametrize("std", [0, 0.1, 0.4])
 def test_very_clean_data_still_get_the_learned_prior(std):
     data = simulate((96, 96), np.ones((7, 7)), noise_std=std)
     default, gaussian = (restore(data.image, data.psf, prior=p).image for p in ("auto", "gaussian"))

@@ -96,7 +96,8 @@ class _Trial:
         )
         psf = crop.psf[tuple(near)]
         crop = replace(crop, psf=psf / psf.sum() if psf.sum() > 0.1 else crop.psf)
-        model = model.whitened(crop)  # or fitting the PSF's error would count as predicting
+        # Unless it is whitened, fitting the PSF's error would count as predicting.
+        model = model.whitened(crop).not_too_clean(crop)
         noise = model.draw_noise(crop, rng)
         self.shown, self.floor = replace(crop, data=crop.data + _SPLIT * noise), floor
         self.model, self.hidden = model.noisier(1 + _SPLIT**2), crop.data - noise / _SPLIT

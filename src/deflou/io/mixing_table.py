@@ -2,6 +2,8 @@
 
 import csv
 import re
+import unicodedata
+from itertools import zip_longest
 from pathlib import Path
 
 import charset_normalizer
@@ -12,7 +14,7 @@ from deflou.errors import InputError
 from deflou.io.image_file import reading
 
 _LARGEST = 1 << 20  # bytes
-_LABELS = re.compile(r"$|(band|freq|filter|channel|wave|lambda|nu\b|ghz|nm\b)", re.IGNORECASE)
+_LABELS = re.compile(r"(band|freq|filter|channel|wave|lambda|nu\b|ghz|nm\b)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
 
 
@@ -31,21 +33,14 @@ def read_mixing(path: Path) -> tuple[Array, list[str]]:
             raise InputError("it holds no table")
         delimiter = next((d for d in "\t;," if d in lines[-1].strip()), " ")
         cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        rows = [[cell.strip().replace("\N{MINUS SIGN}", "-") for cell in row] for row in cells]
-        width = max(i + 1 for row in rows for i, cell in enumerate(row) if cell)
-        rows = [(row + [""] * width)[:width] for row in rows]
-        named = not any(map(_NUMBER.fullmatch, rows[0]))
-        names, rows = (
-            (rows[0], rows[1:]) if named else ([f"component {i}" for i in range(width)], rows)
-        )
-        if not rows:
-            raise InputError("it has names, but no numbers")
-        if (named and _LABELS.match(names[0])) or not any(
-            _NUMBER.fullmatch(row[0]) for row in rows
-        ):
-            names, rows = names[1:] if named else names[:-1], [row[1:] for row in rows]
-        if not all(names) or len({name.upper() for name in names}) < len(names):
-            raise InputError("each column needs a name of its own")
+        rows = [
+            [
+                unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
+                for cell in row
+            ]
+            for row in cells
+        ]
+        names, rows = _numeric_part(rows)
         matrix = [
             [
                 _value(cell, delimiter, f"{name} in band {band}")
@@ -54,6 +49,23 @@ def read_mixing(path: Path) -> tuple[Array, list[str]]:
             for band, row in enumerate(rows)
         ]
         return np.array(matrix), names
+
+
+def _numeric_part(rows: list[list[str]]) -> tuple[list[str], list[tuple[str, ...]]]:
+    """Without empty columns, nor those that label the bands."""
+    columns = [list(x) for x in zip_longest(*rows, fillvalue="") if any(x)]
+    named = not any(_NUMBER.fullmatch(column[0]) for column in columns)
+    if named and len(rows) == 1:
+        raise InputError("it has names, but no numbers")
+    if (named and not columns[0][0]) or not any(map(_NUMBER.fullmatch, columns[0])):
+        columns = columns[1:]
+    columns = [column for column in columns if not (named and _LABELS.match(column[0]))]
+    names = [x.pop(0) if named else f"component {i}" for i, x in enumerate(columns)]
+    if not (names and all(names)) or len({name.upper() for name in names}) < len(names):
+        raise InputError(
+            "it must be one row of distinct names, if any, above a row of numbers per band"
+        )
+    return names, list(zip(*columns, strict=True))
 
 
 def _value(cell: str, delimiter: str, where: str) -> float:

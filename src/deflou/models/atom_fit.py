@@ -59,7 +59,8 @@ class AtomFit:
             self.sky_step *= 0.3 / filtered(self.weight, self.sky_step, grid).max()
         light = np.maximum(smooth - self.level, 0) + 0.5 * typical**-0.5
         # The fitted light soon matches the observed, so the latter bounds the curvature.
-        curvature = np.maximum(filtered(self.weight * light, self.adjoint, grid), 0)
+        peaks = np.maximum(light, data - self.level - 2 * typical**-0.5)
+        curvature = np.maximum(filtered(self.weight * peaks, self.adjoint, grid), 0)
         curvature += 1e-3 * typical**0.5
         self.curvature, self.penalty = curvature, None
         if threshold:

@@ -13,7 +13,7 @@ class GaussianPrior(Prior):
     """The scene is Gaussian, with the model's spectrum."""
 
     name = "gaussian"
-    floats_per_pixel = 24
+    floats_per_pixel = 28
 
     def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
         if model.noise.psf_error and (dark or ndim == 2):

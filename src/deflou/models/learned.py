@@ -34,7 +34,7 @@ class LearnedPrior(Prior):
         return None if ndim == 2 else "it restores 2-D images only"
 
     def posterior(self, observation: Observation, model: Model) -> Posterior:
-        model = model.whitened(observation)
+        model = model.whitened(observation).not_too_clean(observation)
         frame, system = observation.frame, model.system(observation)
         data = frame.extend(observation.data)[None]
         shape = np.log((sum(f**2 for f in frequencies(frame.grid, data.dtype)) + 0.02**2) / 0.2**2)

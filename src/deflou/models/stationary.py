@@ -17,6 +17,9 @@ from deflou.spectra import Spectrum
 # An error in the PSF gathers at edges, where it does the harm of this much even noise. The figure
 # comes from camera shakes with simulated errors; quality changes little between 2 and 4.
 _CONCENTRATION = 3.0
+# Of signal to noise, beyond which the solve for edges and holes would not converge.
+_LARGEST_CONTRAST = 1e10
+_LEAST_NOISE = 0.001  # of the spread
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Model:
         if self.noise.psf_error:
             noise = noise + self.noise.psf_error**2 * scene
         gain = transfer(observation.psf, grid, dtype)
+        if excess is not None:
+            noise = np.maximum(noise, scene.max() / _LARGEST_CONTRAST)
         prior = unknown_level(scene[None], noise[None])
         return System(
             grid, gain[None], noise[None], prior, None if excess is None else excess[None]
@@ -118,6 +123,10 @@ class Model:
         white = rng.standard_normal(shape, dtype=dtype)
         unit = filtered(white, np.sqrt(self.colour(shape, dtype)), shape)
         return unit * self.noise.pixel_variance(observation) ** 0.5
+
+    def not_too_clean(self, observation: Observation) -> "Model":
+        """With at least the noise that the network was trained on and that crops can cope with."""
+        return self.noisier(max(1, _LEAST_NOISE**2 / self.noise.typical_variance(observation)))
 
     def noisier(self, factor: float) -> "Model":
         """With the noise's variance multiplied by `factor`."""
