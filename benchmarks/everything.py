@@ -39,7 +39,6 @@ CALLS = {
 }
 COMMANDS = {
     "restore to TIFF": f"restore x.tif --psf {PSF} -o out.tif",
-    "restore to FITS, with std": f"restore x.tif --psf {PSF} --prior gaussian -o out.fits",
     "select": f"select x.tif --psf {PSF} --boundary periodic --prior powerlaw --prior white",
     "compare": "compare x.tif stars.tif",
     "check": "check x.tif --std 1",

@@ -11,7 +11,7 @@ IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 def seconds(call):
     """The best of up to five runs; a first one pays for imports, unless it is long."""
     times = []
-    while len(times) < 6 and sum(times) < 5:
+    while len(times) < 6 and sum(times) < 3:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

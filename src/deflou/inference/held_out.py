@@ -24,7 +24,7 @@ from deflou.operators import transfer
 from deflou.threads import parallel_map
 
 _SPLIT = 0.5  # the factor a
-_SIDES = {1: 2048, 2: 72, 3: 32}
+_SIDES = {1: 2048, 2: 64, 3: 32}
 _BUDGET = 24_000  # pixels that a race may use; for a large sample, a twentieth of it
 _DARK = 0.3  # the share of the range, from the bottom, within which the median of a dark image lies
 _DECISIVE = 3.0  # standard errors by which a prior must trail to be dropped; one less for

@@ -17,6 +17,8 @@ from deflou.progress import track
 # The network's last update also disturbs what the data fix exactly. A data step this much more
 # timid than the one before puts that back, without the noise.
 _LAST_STEP = 0.25
+# The network is surer of the scenes that it was trained on than it should be of others.
+_UNSEEN = 1.2
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ class LearnedPrior(Prior):
             # The network is unaware of missing data, which cost what they cost the Gaussian model.
             variance = system.std(rng)[0] ** 2
             ratio = ndimage.uniform_filter(variance / np.median(frame.crop(variance)), 3)
-            return unit * network.error(memory, frame.grid) * np.sqrt(np.maximum(ratio, 1))
+            return (
+                _UNSEEN * unit * network.error(memory, frame.grid) * np.sqrt(np.maximum(ratio, 1))
+            )
 
         return Posterior(estimate[0], std)
 
