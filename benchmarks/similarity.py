@@ -21,7 +21,7 @@ SETTINGS = {
 }
 
 
-def textures(rng, kinds=60):
+def textures(rng, kinds=30):
     """Four tiles of each of many similar textures: filtered shot noise, bent by a random curve."""
     for _ in range(kinds):
         widths, density, bend = rng.uniform(1, 1.6, 2), rng.uniform(0.03, 0.3), rng.uniform(0.1, 1)

@@ -35,7 +35,7 @@ class Separation(Shown):
 
     Attributes
     ----------
-    components : ndarray, shape (components, *shape)
+    components : ndarray, shape (components, ...)
         In the bands' unit over that of `mixing`. Their means are the least-squares fit to the
         bands' means, and so are only as good as the bands' zero levels.
     mixing : ndarray, shape (bands, components)
@@ -113,7 +113,7 @@ def separate(
 
     Parameters
     ----------
-    bands : array, shape (bands, *shape), or sequence of arrays
+    bands : array, shape (bands, ...), or sequence of arrays
         On one grid. NaN and masked pixels are left out.
     psfs : array, family or sequence of them
         One for all bands or one for each, with all parameters given.

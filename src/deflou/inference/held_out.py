@@ -57,7 +57,8 @@ def choose_prior(
             behind[i], errors[i] = gaps.sum(), np.sqrt(np.sum((gaps - gaps.mean()) ** 2))
         racing = [i for i in racing if behind[i] <= (_DECISIVE - (i > leader)) * errors[i]]
     notes = {(i, 0): f"not tried: {reason}" for i, reason in remarks.items()}
-    winner = next(i for i in racing if not behind[i] > errors[i])
+    tied = [i for i in racing if not behind[i] > errors[i]]
+    winner = min(tied, key=lambda i: not entrants[i].wins_ties(model))
     if behind[winner]:
         notes[winner, 0] = "tied with the leader, and more cautious"
     return Selection(

@@ -13,16 +13,17 @@ from deflou.threads import workers
 PLANNER_GRID = (64, 64)
 _MULTIPLE = 8  # the U-Net halves the image three times
 _MEMORY_CHANNELS = 32
+_SMALL = 1 << 17  # pixels
 
 
 @cache
-def _session(name: str, threads: int, process: int) -> Any:
+def _session(name: str, threads: int, process: int, small: bool = False) -> Any:
     """One per process, because a session's threads do not survive a fork."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.enable_cpu_mem_arena = False
+    options.enable_cpu_mem_arena = small  # an arena spares page faults, but never shrinks
     # Idle threads would otherwise spin through the Fourier steps between two stages.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     graph = files("deflou.models").joinpath(f"{name}.onnx").read_bytes()
@@ -50,7 +51,8 @@ def stage(
     if memory is None:
         memory = np.zeros((1, _MEMORY_CHANNELS, *(n // 2 for n in pair.shape[2:])), np.float32)
     inputs = {"pair": pair, "memory": memory, "offsets": offsets[None]}
-    update, remembered = _session("stage", workers(), os.getpid()).run(None, inputs)
+    session = _session("stage", workers(), os.getpid(), estimate.size <= _SMALL)
+    update, remembered = session.run(None, inputs)
     return update[0, 0, : estimate.shape[0], : estimate.shape[1]], remembered
 
 

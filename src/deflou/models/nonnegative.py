@@ -128,6 +128,11 @@ class FluorescencePrior(_NonNegativePrior):
     def settled(self) -> bool:
         return self.steps > 0
 
+    def wins_ties(self, model: Model) -> bool:
+        """Beads predict filaments well, and misrepresent them. But this prior does not doubt the
+        PSF, and where that is wrong its score includes fitting the error."""
+        return not model.noise.psf_error
+
     def portable(self) -> Prior:
         return replace(self, background=None)
 

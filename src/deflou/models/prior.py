@@ -52,6 +52,10 @@ class Prior:
         """The settings to choose among, from smooth to sharp, each with the scene it gives."""
         yield self, self.posterior(observation, model).scene
 
+    def wins_ties(self, model: Model) -> bool:
+        """Whether it goes before the earlier candidates when they predict equally well."""
+        return False
+
     def suited_to(self, tiles: Sequence[Observation]) -> "Prior":
         """With what it must know of the whole sample before it is tried on crops."""
         return self
