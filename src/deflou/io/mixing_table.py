@@ -40,13 +40,13 @@ def read_mixing(path: Path) -> tuple[Array, list[str]]:
             ]
             for row in cells
         ]
-        names, rows = _numeric_part(rows)
+        names, numbers = _numeric_part(rows)
         matrix = [
             [
                 _value(cell, delimiter, f"{name} in band {band}")
                 for cell, name in zip(row, names, strict=True)
             ]
-            for band, row in enumerate(rows)
+            for band, row in enumerate(numbers)
         ]
         return np.array(matrix), names
 
