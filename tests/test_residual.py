@@ -41,7 +41,9 @@ def test_holes_and_an_unknown_level_raise_no_more_alarms():
 )
 def test_the_residual_of_a_right_fit_passes(prior, scene):
     draws = (
-        deflou.simulate(SHAPE, "gaussian:fwhm=3", scene=scene, noise_std=5, rng=n)
+        deflou.simulate(
+            SHAPE, "gaussian:fwhm=3", scene=scene, noise_std=5, photon_noise=scene == "stars", rng=n
+        )
         for n in range(16)
     )
     found = [deflou.restore(x.image, x.psf, prior=prior).check().p_value for x in draws]
