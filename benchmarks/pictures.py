@@ -4,7 +4,7 @@ from measuring import IMAGES
 
 import deflou
 from deflou.pipeline.outcome import Outputs
-from deflou.pipeline.simulating import demonstrate
+from deflou.pipeline.simulate_files import demonstrate
 from deflou.report import gallery
 
 

@@ -236,7 +236,7 @@ def test_the_demonstration_draws_its_picture(command):
 
 def test_help_and_restore_import_nothing_slow():
     code = (
-        "import sys, deflou.cli; a = 'numpy' in sys.modules; import deflou.pipeline.restoring; "
+        "import sys, deflou.cli; a = 'numpy' in sys.modules; import deflou.pipeline.restore_files; "
         "print(a, {'numba', 'matplotlib', 'astropy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False set()"

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 import deflou
-from deflou.operators import transfer
+from deflou.core.gains import transfer
 from deflou.psf import Airy, Confocal, Gaussian, Moffat, Transfer, Widefield, from_stars
 from deflou.psf.prepare import prepare
 

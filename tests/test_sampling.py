@@ -5,9 +5,9 @@ from oracles import gain_in_db
 from scipy import special
 
 import deflou
-from deflou.grid import filtered, forward, inverse
-from deflou.inference.non_gaussian import log_bayes_factor
-from deflou.operators import squared, transfer
+from deflou.core.gains import squared, transfer
+from deflou.core.grid import filtered, forward, inverse
+from deflou.selection.non_gaussian import log_bayes_factor
 from deflou.solvers.langevin import Chain, Misfit, Quadratic, SparseFilters, log_ratio
 from deflou.spectra import PowerLaw
 

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import deflou
 from deflou import read, restore
-from deflou.api.job import Task
 from deflou.io import image_file
+from deflou.restoration.job import Task
 
 PSF = "gaussian:fwhm=3"
 DATA = deflou.simulate((800, 900), PSF, noise_std=2)
@@ -61,7 +61,9 @@ def test_a_volume_keeps_within_its_memory(prior):
         (40, 200, 200), "gaussian:fwhm=2.5", scene="fibres", photon_noise=True
     ).image.astype(np.float32)
     job = restore(image[:, :64, :64], "gaussian:fwhm=2.5", prior=prior, max_memory=40 << 20).job
-    job = type(job)(deflou.api.inputs.checked_image(image), job.plans, False, (), 0, job.memory)
+    job = type(job)(
+        deflou.measurement.inputs.checked_image(image), job.plans, False, (), 0, job.memory
+    )
     tracemalloc.start()
     job.assemble("image")
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,9 +11,9 @@ from scipy.special import logsumexp
 
 import deflou
 from deflou import InputError, LevelPrior
-from deflou.grid import Frame
-from deflou.inference import non_circulant
-from deflou.observation import margins
+from deflou.core.grid import Frame
+from deflou.measurement.observation import margins
+from deflou.selection import non_circulant
 from deflou.spectra import Gauss, Laplace, Lorentz, PowerLaw, Spectrum, White
 
 PAPER = [Lorentz(0.075), Gauss(0.075), Laplace(0.075), White()]

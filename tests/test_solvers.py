@@ -4,10 +4,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize
 
-from deflou.grid import filtered
-from deflou.operators import transfer
-from deflou.solvers.gaussian import System
-from deflou.solvers.nonnegative import descend
+from deflou.core.gains import transfer
+from deflou.core.grid import filtered
+from deflou.solvers.multiplicative import descend
+from deflou.solvers.system import System
 from deflou.spectra import Coloured, PowerLaw
 
 GRIDS = [(11,), (6, 5), (4, 3, 6)]

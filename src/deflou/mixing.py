@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from deflou.arrays import Array, real_array
-from deflou.errors import InputError, require_choice
-from deflou.parameters import Family, parse
+from deflou.core.arrays import Array, real_array
+from deflou.core.errors import InputError, require_choice
+from deflou.core.parameters import Family, parse
 
 T_CMB = 2.7255  # kelvin
 _KELVIN_PER_GHZ = 0.04799243073  # Planck's constant over Boltzmann's

@@ -11,10 +11,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from deflou.arrays import Array, Shape
-from deflou.errors import InputError
-from deflou.grid import Frequencies, frequencies, half_shape
-from deflou.parameters import Family, parse
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
+from deflou.core.grid import Frequencies, frequencies, half_shape
+from deflou.core.parameters import Family, parse
 
 
 @dataclass(frozen=True)

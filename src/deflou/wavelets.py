@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import DTypeLike
 
-from deflou.arrays import Array, Shape
-from deflou.errors import InputError
-from deflou.grid import frequencies
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
+from deflou.core.grid import frequencies
 
 Orientation = tuple[int, ...]  # 1 along the axes where the filter takes differences
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 from deflou.cli.options import Boundary, DataTerm, Input, Output, Results, numbers, size_in_bytes
-from deflou.errors import InputError
+from deflou.core.errors import InputError
 
 app = App(
     name="deflou",
@@ -65,7 +65,7 @@ def restore(
         The address of a Dask scheduler, whose workers restore the tiles.
     """
     from deflou.cli.running import run, run_each
-    from deflou.pipeline.restoring import Restorer
+    from deflou.pipeline.restore_files import Restorer
 
     if not images:
         raise InputError("name at least one image to restore")
@@ -111,7 +111,7 @@ def select(
         The scene's mean, if it is known.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.analysing import select_file
+    from deflou.pipeline.analyse_files import select_file
 
     options = {
         "priors": prior,
@@ -163,7 +163,7 @@ def separate(
     """
     from deflou.cli.running import run
     from deflou.mixing import Mixing
-    from deflou.pipeline.separating import separate_files
+    from deflou.pipeline.separate_files import separate_files
 
     if not bands or bool(mixing) == bool(component) or bool(component) != bool(frequencies):
         raise InputError(
@@ -227,7 +227,7 @@ def compare(
         Write a PNG of where the images differ.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.analysing import compare_files
+    from deflou.pipeline.analyse_files import compare_files
 
     sources = Input(mask=[mask] if mask else None, channel_axis=channel_axis).sources()
     options = {
@@ -267,8 +267,8 @@ def check(
         Write a PNG of the structure found.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.analysing import check_file
-    from deflou.pipeline.restoring import Restorer
+    from deflou.pipeline.analyse_files import check_file
+    from deflou.pipeline.restore_files import Restorer
 
     restorer = Restorer(given.sources(), {"prior": prior, "noise": noise, "rng": results.seed})
     run(lambda outputs: check_file(image, restorer, noise, map, outputs), results)
@@ -323,7 +323,7 @@ def simulate(
         Replace files that exist.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.simulating import simulate_file
+    from deflou.pipeline.simulate_files import simulate_file
 
     paths, sides = (output, truth_output, psf_output), tuple(numbers("--shape", shape, int))
     options = {
@@ -347,7 +347,7 @@ def demo(*, output: Output = Path("deflou-demo.png"), results: Results = _RESULT
         The PNG picture to write.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.simulating import demonstrate
+    from deflou.pipeline.simulate_files import demonstrate
 
     run(lambda outputs: demonstrate(output, outputs), results)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from deflou.errors import InputError
+from deflou.core.errors import InputError
 
 if TYPE_CHECKING:
     from deflou.pipeline.sources import Sources

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from deflou.cli import terminal
 from deflou.cli.options import Results
-from deflou.errors import InputError, require_count
+from deflou.core.errors import InputError, require_count
 from deflou.io.formats import FORMATS, split_hdu, suffix_of
 from deflou.pipeline.outcome import Outcome, Outputs
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import Progress, TaskID
 from rich.table import Column, Table
 
-from deflou.progress import reporting
+from deflou.core.progress import reporting
 
 _PATIENCE = 0.5  # seconds before a loop gets a bar
 

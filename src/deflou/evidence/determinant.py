@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from deflou.arrays import Array
+from deflou.core.arrays import Array
 
 _MOST_STEPS = 1500
 

@@ -11,9 +11,9 @@ from math import exp, expm1, lgamma, log, sqrt
 import numba
 import numpy as np
 
-from deflou.arrays import Array
+from deflou.core.arrays import Array
 from deflou.evidence.levels import LevelPrior
-from deflou.evidence.likelihood import STEP, Likelihood, interpolate
+from deflou.evidence.tables import STEP, Likelihood, interpolate
 
 _DEPTH = 22.0  # nats below the peak at which the integrand is dropped
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)

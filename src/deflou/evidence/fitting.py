@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from deflou.arrays import Array
+from deflou.core.arrays import Array
 
 State = TypeVar("State")
 

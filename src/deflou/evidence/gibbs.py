@@ -6,11 +6,11 @@ import numba
 import numpy as np
 from scipy.special import logsumexp
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
+from deflou.core.threads import parallel_map
 from deflou.evidence.metropolis import r_hat
 from deflou.evidence.problem import Estimate, Problem
-from deflou.threads import parallel_map
 
 _CHAINS, _STEPS, _BURN_IN = 8, 5000, 300
 

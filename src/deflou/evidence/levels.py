@@ -5,8 +5,8 @@ from math import lgamma, log
 
 import numpy as np
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logsumexp
 
-from deflou.arrays import Array
+from deflou.core.arrays import Array
 from deflou.evidence.problem import Estimate, Problem
 
 _CHAINS, _STEPS, _BURN_IN = 64, 500, 200

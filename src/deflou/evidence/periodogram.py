@@ -7,10 +7,10 @@ from functools import reduce
 import numpy as np
 from scipy import fft, ndimage
 
-from deflou.arrays import Array, Shape
-from deflou.grid import Frequencies, forward, frequencies, half_shape, inverse, multiplicity
-from deflou.observation import Observation
-from deflou.operators import squared, transfer
+from deflou.core.arrays import Array, Shape
+from deflou.core.gains import squared, transfer
+from deflou.core.grid import Frequencies, forward, frequencies, half_shape, inverse, multiplicity
+from deflou.measurement.observation import Observation
 
 _TAPER = 0.12  # the share of each axis over which a real edge fades out
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from deflou.arrays import Array
+from deflou.core.arrays import Array
 from deflou.evidence.exact import integrate
 from deflou.evidence.levels import LevelPrior
-from deflou.evidence.likelihood import Likelihood
+from deflou.evidence.tables import Likelihood
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from deflou.arrays import Array, result_type
-from deflou.errors import InputError
+from deflou.core.arrays import Array, result_type
+from deflou.core.errors import InputError
 from deflou.io import fits_header
 from deflou.io.image_file import LARGEST, ImageFile, kept_axes, require_size, values
 from deflou.io.output import Layer, Writer, reserve, write_into

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deflou.arrays import Array
+from deflou.core.arrays import Array
 from deflou.io.image_file import plain_axes
 from deflou.psf import Gaussian
 

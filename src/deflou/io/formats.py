@@ -7,10 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from deflou.api.inputs import Stored
-from deflou.errors import InputError
+from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, reading
 from deflou.io.output import Writer
+from deflou.measurement.inputs import Stored
 
 _FITS = [s + z for s in (".fits", ".fit", ".fts") for z in ("", ".gz")]
 #: The module that reads each suffix, and the name of its writer.

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import Stored
-from deflou.arrays import Array, Shape
-from deflou.errors import InputError
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
+from deflou.measurement.inputs import Stored
 from deflou.psf import Gaussian
 
 LARGEST = 1 << 38  # pixels in a file that is read piecewise

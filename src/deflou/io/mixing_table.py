@@ -9,8 +9,8 @@ from pathlib import Path
 import charset_normalizer
 import numpy as np
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
 from deflou.io.image_file import reading
 
 _LARGEST = 1 << 20  # bytes

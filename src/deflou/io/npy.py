@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, plain_axes, require_size, values
 from deflou.io.output import Writer, reserve
 

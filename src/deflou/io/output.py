@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from deflou.arrays import Array, Shape
-from deflou.errors import InputError
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile
 
 

@@ -7,8 +7,8 @@ import imagecodecs
 import numpy as np
 from PIL import Image, ImageOps
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, kept_axes, require_size
 from deflou.io.output import Writer
 

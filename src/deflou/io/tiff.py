@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, kept_axes, values
 from deflou.io.output import Writer, reserve, write_into
 from deflou.io.units import step

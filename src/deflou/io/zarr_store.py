@@ -6,8 +6,8 @@ from typing import Any
 
 import zarr
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, kept_axes, plain_axes, values
 from deflou.io.output import Writer
 from deflou.io.units import step

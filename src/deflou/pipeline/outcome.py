@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from deflou.arrays import Array
-from deflou.errors import InputError
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
 from deflou.io import ImageFile, writer_for
 from deflou.io.formats import split_hdu
 from deflou.io.output import Contents, Layer, Writer, require_free, staged

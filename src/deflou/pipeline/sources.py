@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import Image, checked_image
-from deflou.errors import InputError
+from deflou.core.errors import InputError
 from deflou.io import ImageFile, open_image, read
 from deflou.io.formats import split_hdu, suffix_of
+from deflou.measurement.inputs import Image, checked_image
 from deflou.psf import FAMILIES, Transfer
 
 

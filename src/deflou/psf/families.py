@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import j1
 
-from deflou.arrays import Array, Shape
-from deflou.errors import InputError
-from deflou.parameters import Family
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
+from deflou.core.parameters import Family
 
 _WIDTHS = (0.5, 40.0)
 

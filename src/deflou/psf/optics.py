@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import j0
 
-from deflou.arrays import Array, Shape
-from deflou.errors import InputError
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
 from deflou.psf.families import PsfFamily
 
 _SUBPIXELS = np.array([-1, 0, 1]) / 3

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage
 
-from deflou.arrays import Array, Shape, real_array
-from deflou.errors import InputError
+from deflou.core.arrays import Array, Shape, real_array
+from deflou.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

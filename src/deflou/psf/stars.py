@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage
 
-from deflou.arrays import Array, real_array
-from deflou.errors import InputError
-from deflou.observation import smooth_fill
+from deflou.core.arrays import Array, real_array
+from deflou.core.errors import InputError
+from deflou.core.filling import smooth_fill
 
 _MOST_SOURCES = 200
 

@@ -10,7 +10,7 @@ from matplotlib.colors import AsinhNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from deflou.arrays import Array, thinned
+from deflou.core.arrays import Array, thinned
 
 _SIDE = 1200  # the most pixels of a picture along an axis
 _MISSING = "#c9b8e8"

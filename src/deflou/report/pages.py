@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deflou.api.inputs import host
-from deflou.api.job import Job
-from deflou.api.plan import Plan
-from deflou.api.restoration import Restoration
-from deflou.arrays import Array
+from deflou.core.arrays import Array
+from deflou.measurement.inputs import host
 from deflou.report.figures import (
     bare_picture,
     first_channel,
@@ -21,6 +18,9 @@ from deflou.report.figures import (
     stretch,
 )
 from deflou.report.page import Page, Picture
+from deflou.restoration.job import Job
+from deflou.restoration.plan import Plan
+from deflou.restoration.restoring import Restoration
 
 Summaries = Sequence[dict[str, Any]]
 _SIGNIFICANCE = "The residual smoothed to its most telling scale. Noise alone seldom passes 5."

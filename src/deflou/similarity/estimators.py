@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from deflou.arrays import Array, real_array
-from deflou.errors import InputError, require_count
+from deflou.core.arrays import Array, real_array
+from deflou.core.errors import InputError, require_count
+from deflou.core.threads import parallel_map
 from deflou.similarity.tree import Tree
-from deflou.threads import parallel_map
 
 _RESOLVED = 3e-5  # float32 serves while distances exceed this share of the coordinates
 

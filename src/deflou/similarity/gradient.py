@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deflou.arrays import Array
+from deflou.core.arrays import Array
 from deflou.similarity.neighbourhoods import Neighbourhoods
 from deflou.similarity.tree import Tree
 

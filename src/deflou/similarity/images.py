@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from deflou.arrays import Array, Shape, thinned
-from deflou.errors import InputError
-from deflou.notebook import Shown
-from deflou.observation import smooth_fill
-from deflou.progress import track
+from deflou.core.arrays import Array, Shape, thinned
+from deflou.core.errors import InputError
+from deflou.core.filling import smooth_fill
+from deflou.core.notebook import Shown
+from deflou.core.progress import track
+from deflou.core.threads import parallel_map
 from deflou.similarity import estimators
 from deflou.similarity.neighbourhoods import Neighbourhoods
 from deflou.similarity.tree import Tree
-from deflou.threads import parallel_map
 
 Band = tuple[Array, Array | None]  # values and bad pixels
 Terms = Callable[[Array, Array, int, bool], Array]

@@ -8,9 +8,9 @@ from itertools import product
 import numpy as np
 from scipy import fft, ndimage
 
-from deflou.arrays import Array, Shape
-from deflou.errors import InputError, require_choice
-from deflou.grid import forward, inverse
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError, require_choice
+from deflou.core.grid import forward, inverse
 from deflou.wavelets import Orientation, Wavelet, orientations
 
 NEIGHBOURHOODS = ("single", "cross", "square", "wide")

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincc
 
-from deflou.arrays import Array, Shape
-from deflou.grid import filtered, forward, inverse, multiplicity, spectral_mean
-from deflou.notebook import Shown
-from deflou.operators import blob, squared
+from deflou.core.arrays import Array, Shape
+from deflou.core.gains import blob, squared
+from deflou.core.grid import filtered, forward, inverse, multiplicity, spectral_mean
+from deflou.core.notebook import Shown
+from deflou.core.threads import parallel_map
 from deflou.similarity.neighbourhoods import Neighbourhoods
 from deflou.similarity.tree import Tree
-from deflou.threads import parallel_map
 
 Colour = Callable[[Shape], Array]  # the residual's spectrum on any grid
 SIGNIFICANT = 0.05

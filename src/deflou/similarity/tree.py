@@ -12,8 +12,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import DTypeLike
 
-from deflou.arrays import Array
-from deflou.threads import parallel_map, workers
+from deflou.core.arrays import Array
+from deflou.core.threads import parallel_map, workers
 
 _LEAF = 64
 _GROUP = 6  # coordinates are taken this many at a time, padded with zeros

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from deflou.arrays import dot, namespace
+from deflou.core.arrays import dot, namespace
 
 MOST_STEPS = 1000
 

@@ -5,7 +5,7 @@ operator, as in MYULA (Durmus, Moulines and Pereyra). The dynamics have momentum
 frequency that bounds the curvature there, so that all frequencies mix alike. The BAOAB scheme
 (Leimkuhler and Matthews) that integrates them is exact for Gaussian targets.
 
-States are half spectra, as `deflou.grid.forward` gives them.
+States are half spectra, as `deflou.core.grid.forward` gives them.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from deflou.arrays import Array, Shape
-from deflou.grid import forward, inverse, spectral_mean
-from deflou.operators import squared
+from deflou.core.arrays import Array, Shape
+from deflou.core.gains import squared
+from deflou.core.grid import forward, inverse, spectral_mean
 
 Energy = Callable[[Array], tuple[float, Array]]  # the value and the gradient
 _STEP, _MEMORY = 1.0, 0.8

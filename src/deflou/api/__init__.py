@@ -1,1 +1,0 @@
-"""The public verbs. They check input and build observations; they know no paths."""

@@ -1,0 +1,1 @@
+"""The defects, the noise and the PSF, found from the data."""

@@ -1,0 +1,122 @@
+"""Small blocks of an image in the cosine basis, where flat ones show the noise alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy import fft
+
+from deflou.core.arrays import Array, Shape
+from deflou.core.gains import squared, transfer
+from deflou.core.grid import Frequencies
+from deflou.measurement.observation import Observation
+
+_SIDES = {1: (32,), 2: (8, 8), 3: (4, 8, 8)}
+_MOST_BLOCKS = 900
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Each block's power in a few bands of cosine modes.
+
+    Attributes
+    ----------
+    power : ndarray, shape (blocks, bands)
+    count : ndarray, shape (bands,)
+        The modes in each band.
+    brightness, variance : ndarray, shape (blocks,)
+        The means of the data, and of the variance map or 1.
+    frequencies, gain
+        The positive frequencies of a coarse grid, and the PSF's squared gain there.
+    leakage : ndarray, shape (bands, coarse frequencies)
+        Turns a spectrum into the variance of a mode in each band.
+    """
+
+    power: Array
+    count: Array
+    brightness: Array
+    variance: Array
+    frequencies: Frequencies
+    gain: Array
+    leakage: Array
+
+    @classmethod
+    def of(cls, tiles: Sequence[Observation]) -> "Blocks":
+        shape, ndim = tiles[0].data.shape, tiles[0].data.ndim
+        sides = tuple(map(min, _SIDES[ndim], shape))
+
+        def cut(arrays: Sequence[Array | None], default: float) -> Array:
+            full = (np.broadcast_to(default, shape) if x is None else x for x in arrays)
+            return np.concatenate([_cut(x, sides) for x in full])
+
+        values = cut([tile.data for tile in tiles], 0)
+        usable = (values != values[:, :1]).any(1)
+        if any(tile.bad is not None for tile in tiles):
+            missing = cut([tile.bad for tile in tiles], 0).mean(1)
+            usable &= missing <= max(np.quantile(missing, 0.4), 0.0)
+        chosen = np.flatnonzero(usable) if usable.any() else np.arange(len(values))
+        brightness = values.mean(1)
+        if len(chosen) > _MOST_BLOCKS:  # evenly by rank, with more of the rare bright ones
+            ranks = 1 - np.linspace(0, 1, _MOST_BLOCKS) ** 1.3
+            chosen = chosen[np.argsort(brightness[chosen])][
+                np.unique((ranks * (len(chosen) - 1)).astype(int))
+            ]
+        mapped = tiles[0].variance is not None
+        variance = (
+            cut([t.variance for t in tiles], 1)[chosen].mean(1) if mapped else np.ones(len(chosen))
+        )
+        modes = fft.dctn(values[chosen].reshape(-1, *sides), axes=range(1, ndim + 1), norm="ortho")
+
+        frequencies, gain, leakage = _leakage(tiles[0].psf, sides)
+        bands = _bands(leakage @ (gain / (sum(f**2 for f in frequencies) + 1e-3)).ravel(), sides)
+        count = bands.sum(1)
+        power = modes.reshape(len(chosen), -1) ** 2 @ bands.T
+        return cls(
+            power,
+            count,
+            brightness[chosen],
+            variance,
+            frequencies,
+            gain,
+            bands @ leakage / count[:, None],
+        )
+
+    @cached_property
+    def cells(self) -> Array:
+        """The share of all frequencies that each coarse one stands for, up to a factor."""
+        return reduce(np.multiply, (np.where(f % 0.5, 2.0, 1.0) for f in self.frequencies))
+
+    def response(self, spectrum: Array) -> Array:
+        """The variance of a mode in each band, for a spectrum at `frequencies`."""
+        return self.leakage @ np.broadcast_to(spectrum, self.gain.shape).ravel()
+
+
+def _cut(x: Array, sides: Shape) -> Array:
+    counts = [n // side for n, side in zip(x.shape, sides, strict=True)]
+    whole = x[tuple(slice(c * side) for c, side in zip(counts, sides, strict=True))]
+    split = whole.reshape([n for pair in zip(counts, sides, strict=True) for n in pair])
+    order = [*range(0, 2 * x.ndim, 2), *range(1, 2 * x.ndim, 2)]
+    return split.transpose(order).reshape(-1, np.prod(sides))
+
+
+def _leakage(psf: Array, sides: Shape) -> tuple[Frequencies, Array, Array]:
+    """Cosine modes see each frequency and its mirror images alike, so one orthant is enough."""
+    grid = tuple(4 * side for side in sides)
+    gain, windows = squared(transfer(psf, grid)), []
+    for axis, (side, n) in enumerate(zip(sides, grid, strict=True)):
+        k = np.arange(n // 2 + 1)
+        if axis < len(sides) - 1:
+            gain = (gain.take(k, axis) + gain.take(-k, axis)) / 2
+        basis = fft.dct(np.eye(side), norm="ortho", axis=0)
+        windows.append(squared(fft.rfft(basis, n)) * np.where(k % (n // 2), 2, 1) / n)
+    frequencies = np.meshgrid(*map(fft.rfftfreq, grid), indexing="ij", sparse=True)
+    return tuple(frequencies), gain, reduce(np.kron, windows)
+
+
+def _bands(signal: Array, sides: Shape) -> Array:
+    """Which modes form each band: rings of frequency, split by how much of a scene they pass."""
+    radius = np.sqrt(((np.indices(sides).T / sides) ** 2).sum(-1)).T.ravel()
+    rings = np.array_split(np.argsort(radius, kind="stable")[1:], 6)
+    bands = [part for ring in rings for part in np.array_split(ring[np.argsort(signal[ring])], 3)]
+    return np.array([np.isin(np.arange(len(radius)), band) for band in bands if len(band)], float)

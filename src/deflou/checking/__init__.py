@@ -1,0 +1,1 @@
+"""The residual check and `compare`, both by wavelet neighbourhoods."""

@@ -1,0 +1,1 @@
+"""Arrays, grids, errors, threads and progress: what every other layer builds on."""

@@ -1,0 +1,1 @@
+"""What was measured and how: checked input, observations, operators and likelihoods."""

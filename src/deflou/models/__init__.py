@@ -1,1 +1,0 @@
-"""Priors, noise models and the default candidates. They know nothing of the search."""

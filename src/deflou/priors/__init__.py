@@ -1,0 +1,1 @@
+"""What is assumed of the scene, one kind a file. None knows how it was chosen."""

@@ -1,0 +1,1 @@
+"""`restore`: choose a model for each band, then apply it tile by tile."""

@@ -1,0 +1,1 @@
+"""`select_model` and `select_psf`: rank models by their evidence."""

@@ -1,0 +1,1 @@
+"""`separate`: take mixed components apart."""

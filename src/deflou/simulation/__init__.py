@@ -1,0 +1,1 @@
+"""`simulate` and `simulate_sky`: data whose truth is known."""

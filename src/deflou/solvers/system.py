@@ -1,0 +1,223 @@
+"""The Gaussian posterior of ``y_l = h_l * sum_m a_lm x_m + n_l``, one frequency at a time.
+
+Stationary components and noise make each frequency a small bands-by-components system. Missing
+pixels, margins and variance maps are an independent *excess* noise ``e`` of variance ``D`` per
+pixel, infinite where nothing was seen. With ``P`` the stationary precision of the data, its mean
+solves ``(P + 1/D) e = P y``; conjugate gradients find it, and ``y - e`` is then stationary.
+
+Arrays have the bands or the components on their first axis. Images may belong to any library that
+follows the array API, and stay on their device.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from deflou.core.arrays import Array, Shape, beside, namespace
+from deflou.core.filling import smooth_fill
+from deflou.core.gains import squared
+from deflou.core.grid import filtered, forward, inverse, origins, spectral_mean
+from deflou.core.progress import track
+from deflou.solvers.conjugate import conjugate_gradients
+
+TOLERANCE = 3e-4  # of chi-square per pixel with excess noise, gained in one iteration
+_STD_SAMPLES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """A linear Gaussian problem on a periodic grid.
+
+    Attributes
+    ----------
+    grid : tuple of int
+    transfer, noise : ndarray, shape (bands, *half spectrum)
+        Each band's complex gain, and the spectrum of its stationary noise.
+    prior : ndarray, shape (components, *half spectrum)
+        Each component's spectrum.
+    excess : ndarray, shape (bands, *grid), or None
+        The variance that each pixel has beyond the stationary noise.
+    mixing : ndarray, shape (bands, components), or None
+        By default there is one band and one component.
+    """
+
+    grid: Shape
+    transfer: Array
+    noise: Array
+    prior: Array
+    excess: Array | None = None
+    mixing: Array | None = None
+
+    @cached_property
+    def precision(self) -> Array:
+        """The inverse of the data's stationary covariance, shape (bands, bands, *half spectrum)."""
+        if self.mixing is None:
+            return 1 / (squared(self.transfer) * self.prior + self.noise)[None]
+        bands, weighted = len(self.mixing), self.transfer / self.noise
+        result = np.empty((bands, *self.transfer.shape), self.transfer.dtype)
+        for part, covariance in self._covariances():  # Woodbury's identity
+            seen = np.tensordot(self.mixing, np.tensordot(self.mixing, covariance, 1), (1, 1))
+            block = (
+                weighted[:, None, part] * weighted[:, part].conj() * -seen.astype(self.noise.dtype)
+            )
+            block[range(bands), range(bands)] += 1 / self.noise[:, part]
+            result[:, :, part] = block
+        return result
+
+    @cached_property
+    def gain(self) -> Array:
+        """The Wiener filter, shape (components, bands, *half spectrum)."""
+        if self.mixing is None:
+            return self.transfer.conj() * (self.prior * self.precision)
+        mixed = np.tensordot(self.mixing.astype(self.noise.dtype), self.covariance, 1)
+        return mixed.swapaxes(0, 1) * (self.transfer.conj() / self.noise)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The stationary posterior covariance, shape (components, components, *half spectrum)."""
+        if self.mixing is None:
+            return self.prior * self.noise * self.precision
+        result = np.empty((len(self.prior), *self.prior.shape), self.noise.dtype)
+        for part, covariance in self._covariances():
+            result[:, :, part] = covariance
+        return result
+
+    def _covariances(self) -> Iterator[tuple[slice, Array]]:
+        """In float64, for a few rows of the half spectrum at a time."""
+        assert self.mixing is not None
+        count, pairs = len(self.prior), self.mixing.T[:, None] * self.mixing.T
+        rows = max(1, (1 << 12) // self.prior[0, 0].size)
+        for start in range(0, self.prior.shape[1], rows):
+            part = slice(start, start + rows)
+            matrix = np.tensordot(pairs, squared(self.transfer[:, part]) / self.noise[:, part], 1)
+            matrix[range(count), range(count)] += 1 / self.prior[:, part]
+            yield part, _inverted(matrix)
+
+    def blur(self, components: Array) -> Array:
+        """The data that `components` would give without noise."""
+        if self.mixing is not None:
+            components = np.tensordot(self.mixing.astype(components.dtype), components, 1)
+        return filtered(components, self.transfer, self.grid)
+
+    def apply(self, matrix: Any, images: Any) -> Any:
+        """Multiply the images by one matrix per frequency."""
+        modes = forward(images, len(self.grid))
+        if matrix.shape[:2] != (1, 1):
+            return inverse(product(matrix, modes), self.grid)
+        modes *= matrix[0, ...]
+        return inverse(modes, self.grid)
+
+    def complete(self, data: Any, start: Any = None, tolerance: float = TOLERANCE) -> Any:
+        """The data less their expected excess noise, searched for from the guess `start`."""
+        if self.excess is None:
+            return data
+        precision, xp = beside(self.precision, data), namespace(data)
+        active, stiffness, scaling = (beside(x, data) for x in self._diagonals)
+        spread = xp.zeros_like(data)
+
+        def operator(e: Any) -> Any:
+            spread[active] = e
+            return self.apply(precision, spread)[active] + stiffness * e
+
+        result = xp.asarray(data, copy=True)
+        if start is not None:
+            result[active] = start[active]
+        guess = result[active]
+        target = self.apply(precision, result)[active] - stiffness * (data[active] - guess)
+        enough = tolerance * stiffness.shape[0]
+        result[active] = guess - conjugate_gradients(
+            operator, target, lambda r: scaling * r, enough
+        )
+        return result
+
+    @cached_property
+    def _diagonals(self) -> tuple[Array, Array, Array]:
+        """Where there is excess noise; there, ``1/D`` and the inverse diagonal of ``P + 1/D``."""
+        assert self.excess is not None
+        active = self.excess > 0
+        stiffness = 1 / self.excess[active]
+        own = spectral_mean(np.einsum("ll...->l...", self.precision).real, self.grid)
+        own = np.repeat(own.astype(stiffness.dtype), [np.count_nonzero(band) for band in active])
+        return active, stiffness, 1 / (own + stiffness)
+
+    def mean(self, data: Any, tolerance: float = TOLERANCE) -> Any:
+        """The posterior mean of the components."""
+        return self.apply(beside(self.gain, data), self.complete(data, tolerance=tolerance))
+
+    def draw(self, spectra: Array, rng: np.random.Generator) -> Array:
+        """Stationary Gaussian fields with these spectra."""
+        white = rng.standard_normal((len(spectra), *self.grid), dtype=self.noise.dtype)
+        return filtered(white, np.sqrt(spectra), self.grid)
+
+    def completion_error(self, rng: np.random.Generator, tolerance: float = TOLERANCE) -> Array:
+        """A draw of what `complete` gets wrong: of the excess noise about its mean."""
+        assert self.excess is not None
+        prior, noise = self.prior.copy(), self.noise.copy()
+        for spectra in (prior, noise):  # the level is not random, but unknown
+            spectra[origins(len(self.grid))] = 0
+        stationary = self.blur(self.draw(prior, rng)) + self.draw(noise, rng)
+        seen = np.isfinite(self.excess)
+        spread = np.sqrt(np.where(seen, self.excess, 0))
+        data = stationary + spread * rng.standard_normal(spread.shape, dtype=spread.dtype)
+        # Forget the unseen pixels, or the solver would start at the answer.
+        guess = np.stack([_local_mean(d, s) for d, s in zip(data, seen, strict=True)])
+        return stationary - self.complete(guess, tolerance=tolerance)
+
+    @cached_property
+    def _root(self) -> Array:
+        if self.mixing is None:
+            return np.sqrt(self.covariance)
+        values, vectors = np.linalg.eigh(self.covariance.T)
+        return (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]).mT.T
+
+    def error(self, rng: np.random.Generator, tolerance: float = TOLERANCE) -> Array:
+        """A draw of the components about their posterior mean."""
+        white = rng.standard_normal((len(self.prior), *self.grid), dtype=self.noise.dtype)
+        error = self.apply(self._root, white)
+        if self.excess is not None:
+            error += self.apply(self.gain, self.completion_error(rng, tolerance))
+        return error
+
+    def std(self, rng: np.random.Generator, samples: int = _STD_SAMPLES) -> Array:
+        """The posterior standard deviation: exact, plus a sampled share due to the excess noise."""
+        stationary = spectral_mean(np.einsum("mm...->m...", self.covariance), self.grid)
+        variance = np.empty((len(self.prior), *self.grid), self.noise.dtype)
+        variance.T[...] = stationary
+        for _ in track(range(0 if self.excess is None else samples), "Error bars"):
+            error = self.completion_error(rng, 3 * TOLERANCE)
+            variance += self.apply(self.gain, error) ** 2 / samples
+        return np.sqrt(variance)
+
+
+def product(matrix: Any, modes: Any) -> Any:
+    """``matrix @ modes`` at each frequency, with the matrix on the first two axes."""
+    total = matrix[:, 0, ...] * modes[0, ...]
+    for column in range(1, modes.shape[0]):
+        total += matrix[:, column, ...] * modes[column, ...]
+    return total
+
+
+def _inverted(matrix: Array) -> Array:
+    """Gauss-Jordan elimination in place, for positive definite matrices on the first two axes."""
+    for k in range(len(matrix)):
+        column = matrix[:, k].copy()
+        matrix[:, k], matrix[k, k] = 0, 1
+        row = matrix[k] / column[k]
+        matrix -= column[:, None] * row
+        matrix[k] = row
+    return matrix
+
+
+def unknown_level(prior: Array, noise: Array) -> Array:
+    """The spectra with so much power at zero frequency that the data alone set the mean."""
+    origin = origins(prior.ndim - 1)
+    prior = np.array(prior, noise.dtype)
+    prior[origin] = 1e8 * (prior[origin] + noise[origin].max())
+    return prior
+
+
+def _local_mean(data: Array, seen: Array) -> Array:
+    return data if seen.all() else smooth_fill(data, ~seen)
