@@ -17,10 +17,13 @@ _SMALL = 1 << 17  # pixels
 
 
 @cache
-def _session(name: str, threads: int, process: int, small: bool = False) -> Any:
-    """One per process, because a session's threads do not survive a fork."""
+def _session(name: str, threads: int, small: bool = False) -> Any:
+    # Unless this is set first, the import sends telemetry, stores an id of the device, and starts
+    # a thread that hangs forked children.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # in case the caller imported it earlier
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = small  # an arena spares page faults, but never shrinks
@@ -30,6 +33,10 @@ def _session(name: str, threads: int, process: int, small: bool = False) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
+if hasattr(os, "register_at_fork"):  # a child would wait for ever for a session's threads to end
+    os.register_at_fork(before=_session.cache_clear)
+
+
 def plan(information: Array) -> list[tuple[float, float, float, Array]]:
     """Each stage's unit, its prior's log level and slope, and its offsets.
 
@@ -37,7 +44,7 @@ def plan(information: Array) -> list[tuple[float, float, float, Array]]:
     """
     inputs = {"information": np.float32(information[None])}
     units, levels, slopes, offsets = (
-        x[0] for x in _session("planner", 1, os.getpid()).run(None, inputs)
+        x[0] for x in _session("planner", 1).run(None, inputs)
     )
     return list(zip(np.exp(units).tolist(), levels.tolist(), slopes.tolist(), offsets, strict=True))
 
@@ -51,12 +58,12 @@ def stage(
     if memory is None:
         memory = np.zeros((1, _MEMORY_CHANNELS, *(n // 2 for n in pair.shape[2:])), np.float32)
     inputs = {"pair": pair, "memory": memory, "offsets": offsets[None]}
-    session = _session("stage", workers(), os.getpid(), estimate.size <= _SMALL)
+    session = _session("stage", workers(), estimate.size <= _SMALL)
     update, remembered = session.run(None, inputs)
     return update[0, 0, : estimate.shape[0], : estimate.shape[1]], remembered
 
 
 def error(memory: Array, shape: tuple[int, ...]) -> Array:
     """The standard deviation that the last stage expects of its error, in its unit."""
-    (std,) = _session("error", workers(), os.getpid()).run(None, {"memory": memory})
+    (std,) = _session("error", workers()).run(None, {"memory": memory})
     return std[0, 0, : shape[0], : shape[1]]
