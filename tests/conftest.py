@@ -10,9 +10,8 @@ settings.load_profile("quick")
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs the command line in an empty folder; returns the status, the output and the errors."""
-    monkeypatch.chdir(tmp_path)
+def command(monkeypatch, capsys):
+    """Runs the command line; returns the status, the output and the errors."""
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["deflou", *map(str, arguments)])

@@ -1,118 +1,214 @@
-"""The unrolled network: a planner, and one U-Net shared by the stages between data steps."""
+"""The network that steers `deflou.solvers.unrolled`: a planner, and one U-Net for each stage."""
+
+from math import prod
+from typing import NamedTuple
 
 import torch
-from problems import RADIUS
 from torch import nn
 from torch.nn import functional
 
-STAGES = 5
-WIDTHS = (32, 64, 96)
+from deflou.priors.blending import Controls, blended, feature_count, features, verdict
+from deflou.solvers.unrolled import LAGS, NOISE_RATIOS
+
+FILTERS = 3  # Wiener filters at each stage
+
+
+class Size(NamedTuple):
+    """The number of stages, the U-Net's channels from fine to coarse, and its coarsest layers."""
+
+    stages: int
+    widths: tuple[int, int, int]
+    depth: int = 1
+
+
+SIZES = {1: Size(5, (32, 48, 48)), 2: Size(4, (48, 128, 128), depth=2), 3: Size(4, (32, 64, 64))}
+
+
+def convolution(ndim, inputs, outputs, kernel=3, stride=1, bias=True):
+    kind = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[ndim - 1]
+    padding = [side // 2 for side in kernel] if isinstance(kernel, tuple) else kernel // 2
+    layer = kind(inputs, outputs, kernel, stride, padding, bias=bias)
+    nn.init.kaiming_normal_(layer.weight, a=0.7)
+    return layer
+
+
+def spread_out(packed, factors):
+    """Turn channels into pixels: each becomes a box with sides of `factors`."""
+    ndim, (batch, _, *sides) = len(factors), packed.shape
+    split = packed.movedim(1, -1).reshape(batch, *sides, *factors, -1)
+    paired = [axis for i in range(1, ndim + 1) for axis in (i, i + ndim)]
+    larger = [side * factor for side, factor in zip(sides, factors, strict=True)]
+    return split.permute(0, *paired, -1).reshape(batch, *larger, -1).movedim(-1, 1)
+
+
+def bounded(values, limit):
+    return limit * torch.tanh(values / limit)
+
+
+def evened(gradient):
+    """Cap each problem's gradient near the batch's median, or a few would drown all the others.
+
+    The verdict's cap is looser, as rare problems are what it must learn from.
+    """
+    parts = gradient.tensor_split([len(Controls._fields)], 1)
+    capped = []
+    for part, most in zip(parts, (1.5, 6.0), strict=True):
+        pixels = part.flatten(2)
+        size = (pixels.square().sum((1, 2)) + pixels.sum(2).square().sum(1) / 4).sqrt()
+        factor = (most * size.median(0).values / (size + 1e-20)).clamp(max=1)
+        capped.append(part * factor.view(-1, *[1] * (part.ndim - 1)))
+    return torch.cat(capped, 1)
 
 
 class Planner(nn.Module):
-    """Sets every stage from the information |h|^2 / N on a 64 x 64 grid of frequencies.
+    """Sets every stage from the resolution that the blur allows, and the image's contrast.
 
-    Per stage it returns the log unit of the U-Net's inputs, the log level and the slope of the
-    data step's prior spectrum, and the offsets that tell the U-Net where it stands.
+    For each stage it gives the Wiener filters' ratios and slope, the gains of the U-Net's inputs,
+    and offsets that tell the U-Net what it is dealing with.
     """
 
-    def __init__(self):
+    def __init__(self, ndim, size):
         super().__init__()
-        radius = torch.tensor(RADIUS).float().flatten()
-        centres = torch.tensor([0.03, 0.08, 0.16, 0.28, 0.45])
-        bands = torch.exp(-(((radius[:, None] - centres) / (0.4 * centres)) ** 2))
-        self.register_buffer("bands", bands / bands.sum(0))
-        self.register_buffer("levels", torch.tensor([0.01, 0.04, 0.15, 0.6])[:, None] ** 2)
-        self.register_buffer("typical", 0.004 * (radius**2 + 0.02**2) ** -1.25)
-        self.hidden = nn.Linear(21, 64)
-        self.out = nn.Linear(64, STAGES * (3 + WIDTHS[0]))
-        nn.init.zeros_(self.out.weight)
-        start = torch.zeros(STAGES, 3 + WIDTHS[0])
-        start[:, 1] = torch.linspace(1.0, -1.0, STAGES)
-        start[0, 1:3] = torch.tensor([2.0, 1.0])
-        self.out.bias.data = start.flatten()
+        self.stages = size.stages
+        self.parts = (FILTERS, 1, feature_count(ndim), size.widths[1])
+        described = len(NOISE_RATIOS) * (len(LAGS) ** ndim + 1)
+        self.first = nn.Linear(described, 96)
+        self.contrast = nn.Linear(1, 96, bias=False)
+        self.second = nn.Linear(96, 48)
+        self.out = nn.Linear(48, size.stages * sum(self.parts))
+        self.out.weight.data *= 0.05
+        self.out.bias.data *= 0
+        timid_to_bold = torch.tensor([-1.0, -3.0, -5.0])
+        self.register_buffer("start", timid_to_bold + torch.linspace(0, 1.5, size.stages)[:, None])
+        self.register_buffer("response", torch.tensor([0.4, 0.9, 1.3]))
 
-    def forward(self, information):
-        flat = information.flatten(1)
-        log_error = 0.5 * (1 / (flat + 1 / self.typical)).mean(1, keepdim=True).log()
-        passed = (1 - 1 / (1 + flat[:, None] * self.levels)) @ self.bands
-        features = torch.cat([2 * passed.flatten(1) - 1, log_error + 2], 1)
-        plan = self.out(torch.tanh(self.hidden(features))).unflatten(1, (STAGES, -1))
-        return plan[..., 0] + log_error, plan[..., 1] + 2 * log_error, plan[..., 2], plan[..., 3:]
+    def forward(self, resolution, log_contrast):
+        hidden = functional.silu(self.first(resolution) + self.contrast(log_contrast / 3))
+        hidden = functional.silu(self.second(hidden))
+        plan = self.out(hidden).unflatten(1, (self.stages, -1))
+        ratios, slope, gains, offsets = plan.split(self.parts, 2)
+        log_ratios = self.start - self.response * log_contrast[:, None] + bounded(2 * ratios, 6)
+        # Below this ratio, float32 would amplify its own rounding errors.
+        ratios = log_ratios.exp() + 1e-6
+        return ratios, 0.3 + bounded(slope, 1.2), bounded(gains, 3).exp(), offsets
 
 
-class Block(nn.Module):
-    def __init__(self, width):
+class Trunk(nn.Module):
+    """A U-Net at 1/2, 1/4 and 1/8 of the size; a volume keeps its planes at the first level.
+
+    The middle level's features are handed to the next stage as its memory.
+    """
+
+    def __init__(self, ndim, size):
         super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.second.weight.data *= 0.3
+        fine, middle, coarse = size.widths
+        self.descent = ["to_coarse", *(f"coarse.{number}" for number in range(size.depth))]
+        self.halves = (2,) * ndim
+        self.first_stride = (1, 2, 2)[-ndim:]
+        flat = (1, 3, 3)[-ndim:]
+        self.head = convolution(ndim, feature_count(ndim), fine, flat, self.first_stride)
+        self.fine_in = convolution(ndim, fine, fine)
+        self.to_middle = convolution(ndim, fine, middle, 3, 2)
+        self.middle_in = convolution(ndim, middle, middle)
+        self.to_coarse = convolution(ndim, middle, coarse, 3, 2)
+        self.coarse = nn.ModuleList(convolution(ndim, coarse, coarse) for _ in range(size.depth))
+        self.from_coarse = convolution(ndim, coarse, middle * 2**ndim, 1, bias=False)
+        self.middle_out = nn.ModuleList(convolution(ndim, middle, middle) for _ in range(2))
+        self.from_middle = convolution(ndim, middle, fine * 2**ndim, 1, bias=False)
+        self.fine_out = convolution(ndim, fine, fine, flat)
+        for layer in (self.from_coarse, self.from_middle, self.middle_out[1]):
+            layer.weight.data *= 0.4
 
-    def forward(self, x):
-        return x + self.second(torch.relu_(self.first(x)))
+    def forward(self, inputs, memory, offsets):
+        """Every tensor that `graph.py` turns into bytes passes `watch`, under its name there."""
+        watch, layers = self.watch, dict(self.named_modules())
+
+        def linear(x, name):
+            return watch(name, layers[name](x))
+
+        def rectified(x, *names):
+            for name in names:
+                x = watch(name, torch.relu(layers[name](x)))
+            return x
+
+        fine = rectified(watch("features", inputs), "head", "fine_in")
+        entry = linear(fine, "to_middle")
+        if memory is not None:
+            entry = watch("with_memory", entry + memory)
+        entry = watch("entry", torch.relu(entry + watch("offsets", offsets)))
+        middle = rectified(entry, "middle_in")
+        coarse = linear(rectified(middle, *self.descent), "from_coarse")
+        middle = watch("middle", middle + spread_out(coarse, self.halves))
+        memory = watch("memory", middle + linear(rectified(middle, "middle_out.0"), "middle_out.1"))
+        fine = watch("fine", fine + spread_out(linear(memory, "from_middle"), self.halves))
+        return rectified(fine, "fine_out"), memory
+
+    def watch(self, name, tensor):
+        return tensor
 
 
 class Stage(nn.Module):
-    """From the estimate and the data step's correction: an update, a log error and a memory."""
+    """From the features to the controls, and at the last stage to the verdict too."""
 
-    def __init__(self):
+    def __init__(self, ndim, size, last):
         super().__init__()
-        a, b, c = WIDTHS
-        self.head = nn.Conv2d(8, a, 3, bias=False)
-        self.recall = nn.Conv2d(a, a, 1, bias=False)
-        self.blocks = nn.ModuleList(Block(width) for width in (a, b, c, b, a))
-        self.down = nn.ModuleList(nn.Conv2d(i, o, 2, 2, bias=False) for i, o in ((a, b), (b, c)))
-        self.up = nn.ModuleList(
-            nn.ConvTranspose2d(i, o, 2, 2, bias=False) for i, o in ((c, b), (b, a))
+        self.trunk = Trunk(ndim, size)
+        self.outputs = len(Controls._fields) + (4 if last else 0)
+        self.tail = convolution(
+            ndim, size.widths[0], self.outputs * prod(self.trunk.first_stride), 1
         )
-        self.tail = nn.Conv2d(a, 4, 3, padding=1, bias=False)
-        self.tail.weight.data *= 0.05
-        self.doubt = nn.Sequential(
-            nn.Conv2d(a, 16, 1), nn.ReLU(), nn.Conv2d(16, 16, 3, padding=1), nn.ReLU(),
-            nn.Conv2d(16, 4, 1),
-        )  # fmt: skip
+        self.tail.weight.data *= 0.02
+        self.tail.bias.data *= 0
 
-    def forward(self, pair, memory, offsets):
-        # Filters that sum to zero over the estimate make the stage blind to a pedestal.
-        scene, correction = self.head.weight.split(4, 1)
-        filters = torch.cat([scene - scene.mean((1, 2, 3), keepdim=True), correction], 1)
-        packed = functional.pixel_unshuffle(functional.pad(pair, (2,) * 4, "replicate"), 2)
-        if self.training:
-            packed = packed.contiguous(memory_format=torch.channels_last)
-        x = functional.conv2d(packed, filters) + self.recall(memory) + offsets[..., None, None]
-        # The head stays in float32, because the estimate is large beside the detail that matters.
-        with torch.autocast("cpu", enabled=self.training):
-            fine = self.blocks[0](x.bfloat16() if self.training else x)
-            middle = self.blocks[1](self.down[0](fine))
-            coarse = self.blocks[2](self.down[1](middle))
-            middle = self.blocks[3](middle + self.up[0](coarse))
-            memory = self.blocks[4](fine + self.up[1](middle)).float()
-        return functional.pixel_shuffle(self.tail(memory), 2), memory
-
-    def error(self, memory):
-        """The standard deviation of the estimate's error, in the stage's unit."""
-        return functional.pixel_shuffle(functional.softplus(self.doubt(memory)), 2) + 0.01
+    def forward(self, inputs, offsets, memory):
+        inputs = torch.stack(inputs, 1)
+        if self.training and inputs.ndim > 3:  # convolutions are fastest with the channels last
+            layout = torch.channels_last if inputs.ndim == 4 else torch.channels_last_3d
+            inputs = inputs.to(torch.bfloat16, memory_format=layout)
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.training):
+            fine, memory = self.trunk(inputs, memory, offsets.to(inputs.dtype))
+            packed = self.tail(fine)
+        outputs = spread_out(packed, self.trunk.first_stride)
+        outputs = outputs.to(torch.float32, memory_format=torch.contiguous_format)
+        if outputs.requires_grad:
+            outputs.register_hook(evened)
+        return outputs, memory
 
 
-class Unrolled(nn.Module):
-    def __init__(self):
+class Network(nn.Module):
+    def __init__(self, ndim):
         super().__init__()
-        self.planner, self.stage = Planner(), Stage()
-        self.register_buffer("shape", torch.tensor((RADIUS**2 + 0.02**2) / 0.2**2).float().log())
+        size = SIZES[ndim]
+        self.ndim = ndim
+        self.planner = Planner(ndim, size)
+        lasts = [number == size.stages - 1 for number in range(size.stages)]
+        self.stages = nn.ModuleList(Stage(ndim, size, last) for last in lasts)
 
-    def forward(self, information, projected, stages=STAGES):
-        log_unit, log_level, slope, offsets = self.planner(information)
-        batch, side = information.shape[:2]
-        estimate = torch.zeros(batch, side, side)
-        memory = torch.zeros(batch, WIDTHS[0], side // 2, side // 2)
-        memory = memory.contiguous(memory_format=torch.channels_last)
-        for k in range(stages):
-            unit = log_unit[:, k, None, None].exp()
-            precision = (slope[:, k, None, None] * self.shape - log_level[:, k, None, None]).exp()
-            misfit = projected - information * torch.fft.rfft2(estimate)
-            correction = torch.fft.irfft2(misfit * (information + precision).reciprocal())
-            estimate = estimate + correction
-            pair = torch.stack([estimate, correction if k else 0 * correction], 1) / unit[:, None]
-            update, memory = self.stage(pair, memory, offsets[:, k])
-            estimate = estimate + unit * update[:, 0]
-        return estimate, unit.detach() * self.stage.error(memory.detach())[:, 0]
+
+class Run:
+    """One pass of a `Network` over a batch, as `unroll` wants it."""
+
+    def __init__(self, network, log_contrast):
+        self.network, self.log_contrast = network, log_contrast
+        self.memory, self.estimates = None, []
+
+    def plan(self, resolution):
+        ratios, slopes, self.gains, self.offsets = self.network.planner(
+            resolution, self.log_contrast
+        )
+        each_pixel = (..., *[None] * self.network.ndim)
+        for ratio, slope in zip(ratios.unbind(1), slopes.unbind(1), strict=True):
+            yield ratio[each_pixel].unbind(1), slope[:, 0][each_pixel]
+
+    def blend(self, proposals, surroundings):
+        number, each_pixel = len(self.estimates), (..., *[None] * self.network.ndim)
+        inputs = features(proposals, surroundings, self.gains[:, number][each_pixel].unbind(1))
+        offsets = self.offsets[:, number][each_pixel]
+        outputs, self.memory = self.network.stages[number](list(inputs), offsets, self.memory)
+        outputs, count = outputs.unbind(1), len(Controls._fields)
+        change, mobility = blended(Controls(*outputs[:count]), proposals, surroundings)
+        if outputs[count:]:
+            self.verdict = verdict(outputs[count:], proposals.mobility, mobility)
+        self.coverage = surroundings.coverage
+        self.estimates.append(proposals.height + change)
+        return change, mobility

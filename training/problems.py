@@ -1,66 +1,226 @@
-"""Random periodic deconvolution problems, stated per frequency."""
+"""Random problems: part of a scene, blurred and exposed, with what a user would know of it."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+from blurs import random_blur
+from scenery.fields import log_uniform, peak_of, swell
+from scipy import ndimage
 
-PATCH = 64
-Y, X = np.meshgrid(*[fft.fftfreq(PATCH, 1 / PATCH)] * 2, indexing="ij")
-RADIUS = np.hypot(fft.fftfreq(PATCH)[:, None], fft.rfftfreq(PATCH))
+from deflou.core.gains import transfer
+from deflou.core.grid import filtered, frequencies, half_shape, spectral_mean
+from deflou.measurement.observation import margins
+from deflou.priors.learned import CONTRASTS
+from deflou.priors.light import contrast_of, floor_of
+from deflou.spectra import Coloured
 
-
-def log_uniform(low, high, rng):
-    return np.exp(rng.uniform(np.log(low), np.log(high)))
-
-
-def shake(rng):
-    """The trace of a hand-held camera."""
-    velocity = ndimage.gaussian_filter1d(rng.normal(size=(2, 300)), rng.uniform(10, 60))
-    path = velocity.cumsum(1)
-    path *= rng.uniform(4, 24) / np.ptp(path, axis=1).max()
-    edges = np.arange(-PATCH, PATCH + 1) / 2
-    fine = np.histogram2d(*(path - path.mean(1, keepdims=True)), (edges, edges))[0]
-    return ndimage.gaussian_filter(fine, rng.uniform(0.3, 1.3)).reshape(PATCH, 2, -1, 2).sum((1, 3))
+MOST_PHOTONS = 1e6
 
 
-def random_psf(rng):
-    """A Gaussian, Moffat, disc, box or motion blur, anywhere on the grid."""
-    kind, stretch = rng.random(), rng.lognormal(0, 0.25 * rng.integers(2))
-    turned = (X + 1j * Y) * np.exp(1j * rng.uniform(0, np.pi))
-    r = np.hypot(turned.real * stretch, turned.imag / stretch)
-    if kind < 0.3:
-        return np.exp(-0.5 * (r / rng.uniform(0.2, 3.2)) ** 2)
-    if kind < 0.48:
-        return (1 + (r / log_uniform(0.7, 5, rng)) ** 2) ** -rng.uniform(1, 4) * (r < 14)
-    if kind < 0.58:
-        return np.clip(rng.uniform(1.5, 7) - r, 0, 1)
-    if kind < 0.72:
-        height, width = rng.uniform(1.5, 6.5) * np.array([stretch, 1 / stretch])
-        return np.clip(height - abs(Y), 0, 1) * np.clip(width - abs(X), 0, 1)
-    return shake(rng)
+class Problem(NamedTuple):
+    """Maps and numbers. Values count from the sky, in units of the darkest parts' noise.
+
+    The stated variance is ``dark + photon * (expected - base)``. `kept` marks the pixels that are
+    scored, and `clipped` those that only say "at least this much". The stretch in which errors are
+    also scored is ``asinh(value / knee)``.
+    """
+
+    truth: np.ndarray
+    data: np.ndarray
+    dark: np.ndarray
+    trust: np.ndarray
+    clipped: np.ndarray
+    kept: np.ndarray
+    gain: np.ndarray
+    magnitude: np.ndarray
+    colour: np.ndarray
+    photon: float
+    base: float
+    floor: float
+    log_contrast: float
+    knee: float
+    excess_width: float
 
 
-def crop(bank, rng):
-    """A patch in units of its scene's spread; flat ones are often passed over."""
-    while True:
-        scene = bank[rng.integers(len(bank))]
-        top, left = rng.integers(np.subtract(scene.shape, PATCH - 1))
-        patch = np.rot90(scene[top : top + PATCH, left : left + PATCH], rng.integers(4))
-        if patch.std() > 0.6 * rng.random() * scene.std():
-            patch = (patch - patch.mean()) / (scene.std() * rng.lognormal(-0.1, 0.25))
-            return patch[:: rng.choice([-1, 1])] * (-1 if rng.random() < 0.2 else 1)
+class Exposure(NamedTuple):
+    """The scene is `scale` times its values plus `offset`; `photon` is 1 if photons are counted."""
+
+    scale: float
+    offset: float
+    photon: float
+    read: float
 
 
-def problem(bank, rng):
-    """The truth, the information |h|^2 / N, and the projected data conj(h) y / N."""
-    truth, psf = crop(bank, rng), random_psf(rng)
-    sigma = log_uniform(*((0.02, 0.25) if rng.random() < 0.65 else (0.003, 0.7)), rng)
-    colour, kind = np.ones_like(RADIUS), rng.random()
-    if kind < 0.08:  # correlated by resampling
-        colour = np.exp(-((RADIUS / rng.uniform(0.15, 0.5)) ** 2)) + log_uniform(0.02, 0.5, rng)
-        colour /= colour.mean()
-    elif kind < 0.16:  # an error in the PSF acts as noise shaped like the scene
-        sigma /= 2
-        colour += (log_uniform(0.1, 0.6, rng) / (RADIUS + 0.03)) ** 2.5
-    information = abs(fft.rfft2(psf / psf.sum())) ** 2 / (sigma**2 * colour)
-    white = fft.rfft2(rng.normal(size=truth.shape) * rng.lognormal(0, 0.03))
-    return truth, information, information * fft.rfft2(truth) + np.sqrt(information) * white
+def problem(scene, grid, rng):
+    truth, source = _crop(scene, grid, rng)
+    psf, given, excess_width = random_blur(len(grid), scene.kind, rng)
+    exposure = _exposure(scene.kind, truth, rng)
+    truth, source = (np.float32(exposure.scale * x + exposure.offset) for x in (truth, source))
+    expected = filtered(source, transfer(psf, grid, np.float32), grid)
+    kept = _frame(grid, given, rng)
+    data, dark, colour = _observed(scene.kind, expected, exposure, rng)
+
+    # The noise fit states the variance in the darkest parts, and is not exact.
+    base = float(np.quantile(expected[kept][::5], 0.02))
+    error = rng.lognormal(0, 0.06 if rng.random() < 0.85 else 0.4)
+    least = max(exposure.photon * base, log_uniform(0.01, 0.1, rng) * exposure.photon**2)
+    dark = error * (dark + least)
+    photon = exposure.photon * error * rng.lognormal(0, 0.08)
+    if photon * (expected.max() - base) < 0.3 * np.median(dark):
+        photon = 0.0
+
+    trust = kept * np.minimum(2 * np.median(dark) / dark, 1) * ~_holes(grid, rng)
+    data, clipped = _with_defects(data, expected, exposure, rng)
+    inside = tuple(slice(a.min(), a.max() + 1) for a in np.nonzero(kept))
+    variance = dark + photon * np.maximum(expected - base, 0)
+    contrast = contrast_of(data[inside], variance[inside])
+    floor = floor_of([data[inside]])
+    if rng.random() < 0.3:  # the darkest part of a large image lies elsewhere
+        floor -= rng.random() * (floor - min(floor, exposure.offset)) + abs(rng.normal(0, 0.3))
+        contrast *= rng.lognormal(0, 0.8)
+    unit = float(np.median(dark)) ** 0.5
+    sky = float(np.quantile(truth[inside].ravel()[::5], 0.1))
+    knee = _knee(scene.kind, truth - sky, unit, rng)
+    gain = transfer(given, grid, np.float32)
+    return Problem(
+        (truth - sky) / unit,
+        (data - sky) / unit,
+        dark / unit**2,
+        trust,
+        clipped,
+        kept,
+        gain,
+        gain if given.min() >= 0 else transfer(abs(given), grid, np.float32),
+        colour,
+        photon / unit,
+        (base - sky) / unit,
+        (floor - sky) / unit,
+        np.log(np.clip(contrast * rng.lognormal(0, 0.15), *CONTRASTS)),
+        knee / unit,
+        excess_width,
+    )
+
+
+def _crop(scene, grid, rng):
+    """The truth and the source, mirrored and turned; an empty crop is usually passed over."""
+    for _ in range(4):
+        corner = rng.integers(np.subtract(scene.truth.shape, grid) + 1)
+        region = tuple(map(slice, corner, corner + grid))
+        if np.ptp(scene.truth[region]) > 0.3 * rng.random():
+            break
+    mirrored = tuple(np.flatnonzero(rng.integers(2, size=len(grid))))
+    layers = [np.flip(x[region], mirrored) for x in (scene.truth, scene.source)]
+    if len(grid) > 1 and rng.random() < 0.5:
+        return [x.swapaxes(-1, -2) for x in layers]
+    return layers
+
+
+def _exposure(kind, truth, rng):
+    lowest = min(float(truth.min()), 0.0)
+    if kind == "picture":
+        if rng.random() < 0.08:
+            return Exposure(log_uniform(10, 3e4, rng), 0.0, 1.0, log_uniform(0.5, 5, rng))
+        noise = (
+            log_uniform(0.004, 0.045, rng) if rng.random() < 0.65 else log_uniform(4e-4, 0.2, rng)
+        )
+        return Exposure(max(1, 0.1 / truth.std()) ** rng.random() / noise, 0.0, 0.0, 1.0)
+    highest = max(float(truth.max()), 1.0)
+    if rng.random() < (0.7 if lowest < -0.2 else 0.3 if kind == "sky" else 0.12):
+        ratio = log_uniform(1.5, 3e3, rng) if rng.random() < 0.93 else log_uniform(1e3, 3e4, rng)
+        return Exposure(min(ratio, 1e5 / highest), 0.0, 0.0, 1.0)
+    if rng.random() < 0.13:
+        bright = log_uniform(0.1, 30, rng)
+        dark = bright * log_uniform(1e-3, 0.5, rng)
+        return Exposure(bright, dark - lowest * bright, 1.0, 0.0)
+    if kind == "sky":
+        dark = log_uniform(5, 2000, rng)
+        bright = log_uniform(2, 500, rng) * np.sqrt(dark + 10)
+    else:
+        dark = log_uniform(0.2, 100, rng)
+        bright = log_uniform(8, 2000, rng)
+    if rng.random() < 0.1:
+        bright = log_uniform(bright, MOST_PHOTONS, rng)
+    bright = min(bright, 3 * MOST_PHOTONS / highest)
+    read = log_uniform(0.5, 8, rng) * (rng.random() < 0.8)
+    return Exposure(bright, dark - lowest * bright, 1.0, read)
+
+
+def _frame(grid, psf, rng):
+    """The pixels of a frame with real edges, or all of them if the blur wraps around."""
+    if rng.random() < 0.15:
+        return np.ones(grid, bool)
+    least = 16 if len(grid) < 3 else 6
+    widths = np.minimum(np.maximum(margins(psf), least), np.floor_divide(grid, 3))
+    kept = np.zeros(grid, bool)
+    kept[tuple(slice(w // 2, n - (w + 1) // 2) for w, n in zip(widths, grid, strict=True))] = True
+    return kept
+
+
+def _observed(kind, expected, exposure, rng):
+    """Return the data, the variance of their Gaussian part as stated, and its stated colour."""
+    grid = expected.shape
+    noise = rng.standard_normal(grid, np.float32)
+    relative = np.ones(grid, np.float32)
+    if exposure.read and rng.random() < 0.07:
+        field = swell(grid, log_uniform(1, 60, rng), rng)
+        relative = np.exp(rng.random() * (field if rng.random() < 0.6 else np.sign(field)))
+    noise *= exposure.read * np.sqrt(relative)
+    if exposure.photon:
+        rate = np.maximum(expected, 0)
+        noise += rng.poisson(rate) - rate
+    colour, variance, chance = np.ones(half_shape(grid)), exposure.read**2 * relative, rng.random()
+    if exposure.read and chance < 0.12:  # correlated, and found to be so
+        colour = Coloured(log_uniform(0.1, 0.4, rng), log_uniform(2e-3, 0.7, rng)).on(grid)
+        colour = colour / spectral_mean(colour, grid)
+        noise = filtered(noise, np.sqrt(colour), grid)
+    elif chance > 0.93:  # correlated by a slow amplifier or by resampling, and taken for white
+        actual = _smoothing(grid, log_uniform(0.25, 0.6, rng), rng)
+        stated = np.quantile(actual, rng.uniform(0.1, 0.6))
+        noise = filtered(noise, np.sqrt(actual / stated), grid)
+    elif chance > (0.8 if kind == "picture" else 0.9) and exposure.read:
+        # So smooth that the fit takes nearly all of it for the scene.
+        actual = _smoothing(grid, rng.uniform(0.45, 0.8), rng)
+        noise = filtered(noise, np.sqrt(actual), grid)
+        variance = variance * np.quantile(actual, 0.05) * log_uniform(0.15, 2, rng)
+    return np.float32(expected + noise), variance, colour
+
+
+def _holes(grid, rng):
+    bad = np.zeros(grid, bool)
+    if rng.random() > 0.18:
+        return bad
+    if rng.random() < 0.5:
+        bad |= rng.random(grid) < log_uniform(1e-3, 0.4, rng)
+    if rng.random() < 0.5:
+        bad |= swell(grid, log_uniform(2, 40, rng), rng) > rng.uniform(0.6, 2.3)
+    if rng.random() < 0.3:
+        bad |= ndimage.maximum_filter1d(rng.random(grid[-1]) < 0.02, rng.integers(1, 5))
+    return bad
+
+
+def _with_defects(data, expected, exposure, rng):
+    """Return the data with saturation or with a few unflagged outliers, and the clipped pixels."""
+    clipped, chance = np.zeros(data.shape, bool), rng.random()
+    if chance < 0.06 and np.ptp(expected) > 100:
+        level = np.quantile(expected, 1 - log_uniform(5e-4, 0.03, rng))
+        clipped, data = data > level, np.minimum(data, level)
+    elif chance > 0.97:
+        hit = rng.random(data.shape) < log_uniform(1e-4, 1e-3, rng)
+        noise = np.sqrt(exposure.read**2 + exposure.photon * np.maximum(expected[hit], 1))
+        data[hit] += noise * log_uniform(5, 200, rng, hit.sum()) * rng.choice([-1, 1, 1])
+    return data, clipped
+
+
+def _knee(kind, light, unit, rng):
+    """Pictures are scored in a linear stretch, and skies in one that shows their faintest parts."""
+    if kind == "picture":
+        return 10 * float(np.ptp(light)) + unit
+    share = log_uniform(0.1, 1, rng) if kind == "cells" else log_uniform(1e-4, 0.03, rng)
+    return max(3 * unit, share * peak_of(light))
+
+
+def _smoothing(grid, width, rng):
+    """The power that a Gaussian lets through, over a faint white floor."""
+    widths = width * rng.uniform(0.6, 1, len(grid)) ** (2 * rng.integers(2))
+    lines = zip(widths, frequencies(grid), strict=True)
+    return np.exp(-sum((2 * np.pi * w * f) ** 2 for w, f in lines)) + 2e-3

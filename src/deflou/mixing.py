@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from deflou.core.arrays import Array, real_array
+from deflou.core.choices import BandUnit
 from deflou.core.errors import InputError, require_choice
 from deflou.core.parameters import Family, parse
 
@@ -15,17 +16,18 @@ _KELVIN_PER_GHZ = 0.04799243073  # Planck's constant over Boltzmann's
 
 
 def cmb_intensity(frequencies: Array) -> Array:
-    """The intensity, in MJy/sr, of a change of 1 K in the CMB's temperature."""
+    """Return the intensity, in MJy/sr, of a change of 1 K in the CMB's temperature."""
     x = _KELVIN_PER_GHZ * frequencies / T_CMB
     return _rayleigh_jeans(frequencies) * (x / 2 / np.sinh(x / 2)) ** 2
 
 
 def _rayleigh_jeans(frequencies: Array) -> Array:
-    return 0.030723583 * frequencies**2
+    intensity: Array = 0.030723583 * frequencies**2
+    return intensity
 
 
 #: The intensity, in MJy/sr, of one of each unit in which bands may be given.
-UNITS: dict[str, Callable[[Array], Array]] = {
+UNITS: dict[BandUnit, Callable[[Array], Array]] = {
     "K_CMB": cmb_intensity,
     "K_RJ": _rayleigh_jeans,
     "MJy/sr": np.ones_like,
@@ -41,7 +43,7 @@ class Law(Family):
     relative: ClassVar[bool] = True
 
     def __call__(self, frequencies: Array) -> Array:
-        """The intensity in MJy/sr, up to a factor if `relative`."""
+        """Return the intensity in MJy/sr, up to a factor if `relative`."""
         raise NotImplementedError
 
 
@@ -119,7 +121,7 @@ class Mixing:
 
     frequencies: Sequence[float]
     components: Sequence[Law | str]
-    unit: str = "K_CMB"
+    unit: BandUnit = "K_CMB"
 
     def __post_init__(self) -> None:
         require_choice("unit", self.unit, UNITS)
@@ -131,26 +133,35 @@ class Mixing:
 
     @property
     def laws(self) -> list[Law]:
+        """The components, with their names read."""
         return [c if isinstance(c, Law) else parse(c, LAWS, "a component") for c in self.components]
 
+    @property
+    def free(self) -> list[str]:
+        """The names of the parameters that were left out."""
+        return [name for law in self.laws for name in law.free]
+
+    @property
+    def typical(self) -> "Mixing":
+        """The mixing with its free parameters where a search for them begins."""
+        return self.at(start for law in self.laws for start in law.log_start)
+
     def at(self, values: Iterable[float]) -> "Mixing":
-        """With the laws' free parameters, in order, at these coordinates."""
+        """Return the mixing whose free parameters, in order, have these coordinates."""
         each = iter(values)
         return replace(self, components=[x.at([next(each) for _ in x.free]) for x in self.laws])
 
     @property
     def references(self) -> list[int | None]:
         """The band in which each component's map is given; ``None`` for a temperature."""
-        typical = (self._column(law.at(law.log_start)) for law in self.laws)
-        return [
-            int(c.argmax()) if x.relative else None for x, c in zip(self.laws, typical, strict=True)
-        ]
+        laws = self.typical.laws
+        return [int(self._column(law).argmax()) if law.relative else None for law in laws]
 
     @property
     def matrix(self) -> Array:
-        """Of shape (bands, components)."""
-        if free := [name for law in self.laws for name in law.free]:
-            raise InputError(f"the matrix needs a value for {' and '.join(free)}")
+        """The matrix, of shape (bands, components)."""
+        if self.free:
+            raise InputError(f"the matrix needs a value for {' and '.join(self.free)}")
         pairs = zip(map(self._column, self.laws), self.references, strict=True)
         return np.transpose([c if band is None else c / c[band] for c, band in pairs])
 

@@ -42,11 +42,11 @@ class Spectrum(Family):
     even: ClassVar[bool] = False
 
     def __call__(self, frequencies: Frequencies) -> Array:
-        """The power at the frequencies given by one broadcastable array per axis."""
+        """Return the power at the frequencies given by one broadcastable array per axis."""
         raise NotImplementedError
 
     def on(self, grid: Shape) -> Array:
-        """The power on the half spectrum of `grid`."""
+        """Return the power on the half spectrum of `grid`."""
         if self.free:
             raise InputError(f"{self} needs a value for {' and '.join(self.free)}")
         power = np.broadcast_to(self(frequencies(grid)), half_shape(grid))
@@ -77,7 +77,8 @@ class Lorentz(_Separable):
 
     @staticmethod
     def density(u: Array) -> Array:
-        return np.pi**-0.5 / (1 + u**2)
+        density: Array = np.pi**-0.5 / (1 + u**2)
+        return density
 
 
 class Gauss(_Separable):
@@ -85,7 +86,8 @@ class Gauss(_Separable):
 
     @staticmethod
     def density(u: Array) -> Array:
-        return np.exp(-(u**2) / 2) * (2 * np.pi) ** -0.5
+        density: Array = np.exp(-(u**2) / 2) * (2 * np.pi) ** -0.5
+        return density
 
 
 class Laplace(_Separable):
@@ -93,7 +95,8 @@ class Laplace(_Separable):
 
     @staticmethod
     def density(u: Array) -> Array:
-        return np.exp(-abs(u)) / 2
+        density: Array = np.exp(-abs(u)) / 2
+        return density
 
 
 @dataclass(frozen=True)
@@ -149,5 +152,5 @@ SPECTRA: dict[str, type[Spectrum]] = {
 
 
 def as_spectrum(value: Spectrum | str) -> Spectrum:
-    """A spectrum itself, or one named as in ``"lorentz:width=0.075"``."""
+    """Return a spectrum itself, or one named as in ``"lorentz:width=0.075"``."""
     return value if isinstance(value, Spectrum) else parse(str(value), SPECTRA, "a spectrum")

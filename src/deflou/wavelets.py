@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import DTypeLike
 
-from deflou.core.arrays import Array, Shape
+from deflou.core.arrays import Array, Precision, Shape
 from deflou.core.errors import InputError
 from deflou.core.grid import frequencies
 
@@ -33,7 +33,7 @@ class Wavelet:
         return [np.array(taps) for taps in pywt.Wavelet(self.name).filter_bank[:2]]
 
     def taps(self, level: int, high: int) -> tuple[Array, Array]:
-        """The offsets and weights of a level's filter along one axis, centred on its energy."""
+        """Return the offsets and weights of a level's filter in 1-D, centred on its energy."""
         taps = np.ones(1)
         for j in range(level):
             stage = self._filters[high if j == level - 1 else 0]
@@ -42,11 +42,11 @@ class Wavelet:
         return offsets - int(np.average(offsets, weights=taps**2) + 0.51), taps
 
     def radius(self, level: int) -> int:
-        """How far from a coefficient its filter has weight to speak of."""
+        """Return how far from a coefficient its filter has weight to speak of."""
         return _radius(self, level)
 
     def gain(self, level: int, orientation: Orientation, grid: Shape, dtype: DTypeLike) -> Array:
-        """A sub-band's complex gain on the half spectrum; its adjoint is the conjugate."""
+        """Return a sub-band's complex gain on the half spectrum; its adjoint is the conjugate."""
         lines = _lines(self, level, orientation, grid, np.result_type(dtype, np.complex64))
         return reduce(np.multiply, lines, np.ones(1, np.float32))
 
@@ -59,7 +59,7 @@ def _radius(wavelet: Wavelet, level: int) -> int:
 
 @lru_cache(128)
 def _lines(
-    wavelet: Wavelet, level: int, way: Orientation, grid: Shape, dtype: np.dtype
+    wavelet: Wavelet, level: int, way: Orientation, grid: Shape, dtype: Precision
 ) -> list[Array]:
     filters = zip(frequencies(grid), (wavelet.taps(level, high) for high in way), strict=True)
     return [

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import fft
 
 from deflou.core.arrays import Array, Shape
-from deflou.core.gains import squared, transfer
-from deflou.core.grid import Frequencies
+from deflou.core.gains import squared
+from deflou.core.grid import Frequencies, squared_length
 from deflou.measurement.observation import Observation
+from deflou.measurement.operators import Operator
 
 _SIDES = {1: (32,), 2: (8, 8), 3: (4, 8, 8)}
 _MOST_BLOCKS = 900
@@ -43,44 +44,35 @@ class Blocks:
 
     @classmethod
     def of(cls, tiles: Sequence[Observation]) -> "Blocks":
-        shape, ndim = tiles[0].data.shape, tiles[0].data.ndim
-        sides = tuple(map(min, _SIDES[ndim], shape))
+        """Cut tiles of one shape into blocks, and keep the most useful."""
+        shape = tiles[0].data.shape
+        sides = tuple(map(min, _SIDES[len(shape)], shape))
 
-        def cut(arrays: Sequence[Array | None], default: float) -> Array:
-            full = (np.broadcast_to(default, shape) if x is None else x for x in arrays)
-            return np.concatenate([_cut(x, sides) for x in full])
+        def means(maps: Sequence[Array | None], default: float) -> Array:
+            if all(x is None for x in maps):
+                return np.full(len(values), default)
+            full = (np.broadcast_to(default, shape) if x is None else x for x in maps)
+            return np.concatenate([_cut(x, sides).mean(1) for x in full])
 
-        values = cut([tile.data for tile in tiles], 0)
-        usable = (values != values[:, :1]).any(1)
-        if any(tile.bad is not None for tile in tiles):
-            missing = cut([tile.bad for tile in tiles], 0).mean(1)
-            usable &= missing <= max(np.quantile(missing, 0.4), 0.0)
-        chosen = np.flatnonzero(usable) if usable.any() else np.arange(len(values))
+        values = np.concatenate([_cut(tile.data, sides) for tile in tiles])
         brightness = values.mean(1)
-        if len(chosen) > _MOST_BLOCKS:  # evenly by rank, with more of the rare bright ones
-            ranks = 1 - np.linspace(0, 1, _MOST_BLOCKS) ** 1.3
-            chosen = chosen[np.argsort(brightness[chosen])][
-                np.unique((ranks * (len(chosen) - 1)).astype(int))
-            ]
-        mapped = tiles[0].variance is not None
-        variance = (
-            cut([t.variance for t in tiles], 1)[chosen].mean(1) if mapped else np.ones(len(chosen))
-        )
-        modes = fft.dctn(values[chosen].reshape(-1, *sides), axes=range(1, ndim + 1), norm="ortho")
+        chosen = _chosen(values, brightness, means([tile.bad for tile in tiles], 0.0))
+        variance = means([tile.variance for tile in tiles], 1.0)[chosen]
+        axes = range(1, len(shape) + 1)
+        modes = fft.dctn(values[chosen].reshape(-1, *sides), axes=axes, norm="ortho")
 
-        frequencies, gain, leakage = _leakage(tiles[0].psf, sides)
-        bands = _bands(leakage @ (gain / (sum(f**2 for f in frequencies) + 1e-3)).ravel(), sides)
+        frequencies, gain, leakage = _leakage(tiles[0].operator, sides)
+        typical_scene = gain / (squared_length(frequencies) + 1e-3)
+        bands = _bands(leakage @ typical_scene.ravel(), sides)
         count = bands.sum(1)
         power = modes.reshape(len(chosen), -1) ** 2 @ bands.T
-        return cls(
-            power,
-            count,
-            brightness[chosen],
-            variance,
-            frequencies,
-            gain,
-            bands @ leakage / count[:, None],
-        )
+        leakage = bands @ leakage / count[:, None]
+        return cls(power, count, brightness[chosen], variance, frequencies, gain, leakage)
+
+    @property
+    def size(self) -> float:
+        """The number of modes in all blocks."""
+        return float(self.count.sum()) * len(self.power)
 
     @cached_property
     def cells(self) -> Array:
@@ -88,8 +80,22 @@ class Blocks:
         return reduce(np.multiply, (np.where(f % 0.5, 2.0, 1.0) for f in self.frequencies))
 
     def response(self, spectrum: Array) -> Array:
-        """The variance of a mode in each band, for a spectrum at `frequencies`."""
-        return self.leakage @ np.broadcast_to(spectrum, self.gain.shape).ravel()
+        """Return the variance of a mode in each band, for a spectrum at `frequencies`."""
+        variances: Array = self.leakage @ np.broadcast_to(spectrum, self.gain.shape).ravel()
+        return variances
+
+
+def _chosen(values: Array, brightness: Array, missing: Array) -> Array:
+    """Number the blocks to use: the most complete, evenly by rank, with more of the bright ones."""
+    varied = (values != values[:, :1]).any(1)
+    usable = varied & (missing <= np.quantile(missing, 0.4))
+    chosen = np.flatnonzero(usable) if usable.any() else np.arange(len(values))
+    if len(chosen) <= _MOST_BLOCKS:
+        return chosen
+    by_brightness = chosen[np.argsort(brightness[chosen])]
+    ranks = (1 - np.linspace(0, 1, _MOST_BLOCKS) ** 1.3) * (len(chosen) - 1)
+    spread: Array = by_brightness[np.unique(ranks.astype(int))]
+    return spread
 
 
 def _cut(x: Array, sides: Shape) -> Array:
@@ -100,10 +106,11 @@ def _cut(x: Array, sides: Shape) -> Array:
     return split.transpose(order).reshape(-1, np.prod(sides))
 
 
-def _leakage(psf: Array, sides: Shape) -> tuple[Frequencies, Array, Array]:
+def _leakage(operator: Operator, sides: Shape) -> tuple[Frequencies, Array, Array]:
     """Cosine modes see each frequency and its mirror images alike, so one orthant is enough."""
     grid = tuple(4 * side for side in sides)
-    gain, windows = squared(transfer(psf, grid)), []
+    gain = squared(operator.circulant(grid, np.dtype(float)))
+    windows = []
     for axis, (side, n) in enumerate(zip(sides, grid, strict=True)):
         k = np.arange(n // 2 + 1)
         if axis < len(sides) - 1:
@@ -115,7 +122,7 @@ def _leakage(psf: Array, sides: Shape) -> tuple[Frequencies, Array, Array]:
 
 
 def _bands(signal: Array, sides: Shape) -> Array:
-    """Which modes form each band: rings of frequency, split by how much of a scene they pass."""
+    """Mark each band's modes: rings of frequency, split by how much of a scene they pass."""
     radius = np.sqrt(((np.indices(sides).T / sides) ** 2).sum(-1)).T.ravel()
     rings = np.array_split(np.argsort(radius, kind="stable")[1:], 6)
     bands = [part for ring in rings for part in np.array_split(ring[np.argsort(signal[ring])], 3)]

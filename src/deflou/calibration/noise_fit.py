@@ -1,180 +1,126 @@
-"""Find the noise from blocks of the image.
+"""Fit the candidates for the noise to blocks of the image, and choose among them."""
 
-Under a mild blur, a stationary fit takes noise for signal. Here each block has a scene of its own
-strength and slope, drawn from a mixture whose weights are fitted, while the noise is common to
-all: flat blocks and the frequencies that the PSF removes both bear on it.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import exp, log
 
 import numpy as np
 
+from deflou.calibration.block_likelihood import SMALLEST_VARIANCE, BlockLikelihood
 from deflou.calibration.blocks import Blocks
 from deflou.core.arrays import Array
+from deflou.core.choices import NoiseName
 from deflou.evidence import EVIDENCE
-from deflou.evidence.fitting import Mode, bounded_step
+from deflou.evidence.fitting import Mode
 from deflou.evidence.scores import Selection
-from deflou.measurement.noise import Noise, NoiseCandidates
+from deflou.measurement.noise import Noise
 from deflou.measurement.observation import Observation
-from deflou.spectra import Spectrum, White
+from deflou.spectra import Coloured, Spectrum, White
 
-SMALLEST_VARIANCE = 1e-14  # relative to the data's
-_SLOPES = (1.5, 3.0)
-_OUTLIERS = 4.0 ** np.arange(1, 8)  # the white power of blocks hit by cosmic rays and the like
-_OUTLIER_WEIGHT = 3e-4
 _NEEDED_GAIN = 0.004  # nats per pixel: a richer model that gains less changes no restoration
+_REMOVED = 0.05  # a frequency whose squared gain is below this shows the noise alone
 
-Terms = Callable[[Array], tuple[Array, Array]]  # parameters -> variance per block, colour per band
+
+@dataclass(frozen=True)
+class NoiseCandidates:
+    """Which noise models compete: every pair of a colour and a choice about photon noise."""
+
+    colours: tuple[Spectrum, ...]
+    photon: tuple[bool, ...] = (False,)
 
 
-def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> Selection:
-    """Fit each candidate; the selection's noises are the fitted models."""
+NOISES: dict[NoiseName, NoiseCandidates] = {
+    "auto": NoiseCandidates((White(), Coloured()), (False, True)),
+    "white": NoiseCandidates((White(),)),
+    "coloured": NoiseCandidates((Coloured(),)),
+    "photon": NoiseCandidates((White(),), (True,)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseFit:
+    """The best noise, the comparison that it won, and the likelihood that it was fitted by."""
+
+    noise: Noise
+    selection: Selection
+    converged: bool
+    likelihood: BlockLikelihood
+
+    def admits(self, other: Noise, loss_per_pixel: float) -> bool:
+        """Say whether `other` explains the blocks as well, within this loss and within chance."""
+        loss = self.likelihood.at(self.noise) - self.likelihood.at(other)
+        by_chance = 10.0
+        return loss < by_chance + loss_per_pixel * self.likelihood.blocks.size
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """A candidate as fitted; without a `mode`, the reason why it was not."""
+
+    noise: Noise
+    mode: Mode | None
+    remark: str = ""
+
+    def score(self, pixels: float) -> float:
+        if self.mode is None:
+            return np.nan
+        extensions = [self.noise.gain > 0, self.noise.colour != White()].count(True)
+        return self.mode.log_evidence - _NEEDED_GAIN * extensions * pixels
+
+
+def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> NoiseFit:
+    """Fit each candidate that the data can tell from the others."""
     blocks = Blocks.of(tiles)
-    mixture = _Mixture(blocks)
-    plain = _fit(mixture, White(), False, mixture.first_guess())
-    fits, remarks = [], {}
-    # Where the blur removes no frequency, a fine texture would pass for coloured noise.
-    identifiable = blocks.gain.min() < 0.05 or len(candidates.colours) == 1
+    likelihood = BlockLikelihood(blocks)
+    guess = Noise(likelihood.first_guess, mapped=tiles[0].variance is not None)
+    plain = _fit(likelihood, guess, photon=False)
+    trials: list[_Trial] = []
     for photon in candidates.photon:
-        white = _fit(mixture, White(), True, plain[0]) if photon else plain
+        # Where all blocks are equally bright, nothing can be said of photons.
+        has_light = photon and np.ptp(blocks.brightness) > 0
+        white = _fit(likelihood, plain.noise, photon=True) if has_light else plain
         for colour in candidates.colours:
+            start = replace(white.noise, colour=colour)
+            others = [trial.score(blocks.size) for trial in trials]
             if colour == White():
-                fits.append(white)
-            elif not identifiable:
-                remarks[0, len(fits)] = "the blur is too mild to tell it from the scene"
-                fits.append((replace(white[0], colour=colour), np.nan))
-            elif photon and len(fits) > 2 and max(fits[1][1], fits[2][1]) < fits[0][1]:
-                remarks[0, len(fits)] = "neither of its parts helps alone"
-                fits.append((replace(white[0], colour=colour), np.nan))
+                trials.append(white)
+            elif len(candidates.colours) > 1 and blocks.gain.min() >= _REMOVED:
+                trials.append(_Trial(start, None, "the blur is too mild to tell it from the scene"))
+            elif len(others) == 3 and max(others[1:]) < others[0]:
+                trials.append(_Trial(start, None, "neither of its parts helps alone"))
             else:
-                fits.append(_fit(mixture, colour, photon, white[0]))
-    noises, scores = zip(*fits, strict=True)
-    method = (
-        f"Laplace, on {len(blocks.power)} blocks, less {_NEEDED_GAIN} per pixel for each extension"
-    )
-    return Selection(
+                trials.append(_fit(likelihood, start, has_light))
+    selection = Selection(
         ("blocks of any contrast",),
-        noises,
-        np.array([scores]),
+        tuple(trial.noise for trial in trials),
+        np.array([[trial.score(blocks.size) for trial in trials]]),
         EVIDENCE,
-        method,
+        f"Laplace, on {len(blocks.power)} blocks, less {_NEEDED_GAIN} per pixel for each extension",
         "noise",
-        remarks=remarks,
+        remarks={(0, j): trial.remark for j, trial in enumerate(trials) if trial.remark},
     )
+    best = trials[selection.index[1]]
+    return NoiseFit(best.noise, selection, not best.remark, likelihood)
 
 
-def _fit(mixture: "_Mixture", colour: Spectrum, photon: bool, start: Noise) -> tuple[Noise, float]:
-    """The parameters are the logs of the variance, of the gain if any, and of the colour's own."""
-    blocks = mixture.blocks
+def _fit(likelihood: BlockLikelihood, start: Noise, photon: bool) -> _Trial:
+    """Search the logs of the variance, of the gain if there is one, and of the colour's own."""
+    blocks, colour = likelihood.blocks, start.colour
     base = float(np.quantile(blocks.brightness, 0.02))
-    light = np.maximum(blocks.brightness - base, 0)
-    typical = start.variance * float(np.median(blocks.variance))
-    guess = [np.log(start.variance)]
-    bounds = [(np.log(SMALLEST_VARIANCE / np.median(blocks.variance)), guess[0] + 12)]
+    stated = float(np.median(blocks.variance))
+    point = [log(start.variance)]
+    bounds = [(log(SMALLEST_VARIANCE / stated), point[0] + 12)]
     if photon:  # the least gain adds a fifth to the variance of the brightest block
-        least = np.log(0.2 * typical / (light.max() + 1e-30))
-        guess.append(np.log(start.gain) if start.gain else least + 1)
-        bounds.append((min(least, guess[1]), least + 25))
+        least = log(0.2 * start.variance * stated / (blocks.brightness.max() - base))
+        point.append(log(start.gain) if start.gain else least + 1)
+        bounds.append((min(least, point[1]), least + 25))
+    levels = len(point)
     bounds += colour.log_bounds
-    guess += [0.25 * low + 0.75 * high for low, high in colour.log_bounds]
+    point += [0.25 * low + 0.75 * high for low, high in colour.log_bounds]
 
-    def noise(p: Array) -> Noise:
-        gain = float(np.exp(p[1])) if photon else 0.0
-        return Noise(float(np.exp(p[0])), gain, base * photon, colour.at(p[1 + photon :]))
+    def noise_at(logs: Array) -> Noise:
+        noise = replace(start, variance=exp(logs[0]), colour=colour.at(logs[levels:]))
+        return replace(noise, gain=exp(logs[1]), base=base) if photon else noise
 
-    def terms(p: Array) -> tuple[Array, Array]:
-        model = noise(p)
-        spectrum = np.broadcast_to(model.colour(blocks.frequencies), blocks.gain.shape)
-        total = np.average(spectrum, weights=blocks.cells)
-        return model.variance * blocks.variance + model.gain * light, blocks.response(
-            spectrum
-        ) / total
-
-    charge = _NEEDED_GAIN * (photon + (colour != White())) * blocks.count.sum() * len(light)
-    mode = mixture.fit(terms, np.array(guess), np.array(bounds))
-    return noise(mode.point), mode.log_evidence - charge
-
-
-class _Mixture:
-    """The likelihood of the blocks, with each one's scene summed over."""
-
-    def __init__(self, blocks: Blocks) -> None:
-        self.blocks = blocks
-        radius = sum(f**2 for f in blocks.frequencies) + 1e-3
-        shapes = np.array([blocks.response(blocks.gain * radius ** (-s / 2)) for s in _SLOPES])
-        shapes /= shapes.max(1, keepdims=True)
-        contrast = (
-            (blocks.power / blocks.count).max()
-            / self.first_guess().variance
-            / blocks.variance.min()
-        )
-        levels = np.exp(np.arange(-2.0, min(np.log(contrast + 1) + 2, 34), 0.9))
-        scenes = (levels[:, None, None] * shapes).reshape(-1, len(blocks.count))
-        flat = np.outer([0, *_OUTLIERS], np.ones(len(blocks.count)))
-        self.scenes = np.vstack([scenes, flat])  # relative to the block's noise
-        self.free = len(scenes) + 1
-
-    def first_guess(self) -> Noise:
-        blocks = self.blocks
-        per_mode = blocks.power / blocks.variance[:, None] / blocks.count
-        quiet = np.argsort(per_mode.mean(0))[: len(blocks.count) // 3 + 1]
-        return Noise(
-            max(
-                float(np.median(per_mode[:, quiet].mean(1))),
-                SMALLEST_VARIANCE / np.median(blocks.variance),
-            )
-        )
-
-    def fit(self, terms: Terms, point: Array, bounds: Array) -> Mode:
-        """Fisher scoring for the noise, between EM steps for the mixture's weights."""
-        count, power = self.blocks.count, self.blocks.power
-        weights = np.full(len(self.scenes), _OUTLIER_WEIGHT, np.float32)
-        weights[: self.free] = 1 / self.free
-        best, damping = None, 1.0
-        for _ in range(40):
-            variance, colour = terms(point)
-            total, scaled = colour + self.scenes, power / variance[:, None]
-            logs = scaled @ (-0.5 / total.T) - 0.5 * np.log(total) @ count
-            top = logs.max(1, keepdims=True)
-            odds = np.exp(np.maximum(logs - top, -60), dtype=np.float32)
-            for _ in range(4):
-                shares = (weights * (1 / (odds @ weights) @ odds))[: self.free]
-                weights[: self.free] = shares / (shares.sum() + 1e-30) + 1e-7
-            norm = odds @ weights
-            value = (
-                top.sum()
-                + np.log(norm).sum(dtype=float)
-                - count.sum() / 2 * np.log(2 * np.pi * variance).sum()
-            )
-            if best is not None and value < best.log_likelihood - 1:
-                point, damping = (point + best.point) / 2, damping / 2
-                if damping < 0.1:
-                    break
-                continue
-
-            posterior = odds * weights / norm[:, None]
-            share = posterior @ np.float32(colour / total)  # of the noise, in each block and band
-            pull = scaled * (posterior @ np.float32(colour / total**2)) - count * share
-            nudged = [terms(p) for p in point + 1e-5 * np.eye(len(point))]
-            by_block = np.log([v / variance for v, _ in nudged]) / 1e-5
-            by_band = np.log([c / colour for _, c in nudged]) / 1e-5
-            score = (by_block @ pull.sum(1) + by_band @ pull.sum(0)) / 2
-            information = _information(by_block, by_band, share, count)
-            gained = np.inf if best is None else value - best.log_likelihood
-            best = Mode(point, bounds, value, information, True)
-            step = bounded_step(point, score, information, bounds)
-            if score @ step < 1 or (gained < 1 and abs(step).max() < 0.02) or gained < 0.2:
-                break
-            point = point + damping * step
-        assert best is not None
-        return best
-
-
-def _information(by_block: Array, by_band: Array, share: Array, count: Array) -> Array:
-    """Fisher's information, less what a change in each block's scene could absorb."""
-    weight, overlap = count * share**2, count * share * (1 - share)
-    mixed = by_block @ weight @ by_band.T
-    full = (by_block * weight.sum(1)) @ by_block.T + (by_band * weight.sum(0)) @ by_band.T
-    absorbed = by_block * overlap.sum(1) + by_band @ overlap.T
-    return (full + mixed + mixed.T - (absorbed / ((1 - share) ** 2 @ count + 2)) @ absorbed.T) / 2
+    mode = likelihood.fit(noise_at, point, bounds)
+    return _Trial(noise_at(mode.point), mode, "" if mode.converged else "the fit did not converge")

@@ -1,124 +1,133 @@
-"""Fit the noise and the scene's spectrum to a sample of the image."""
+"""Fit a Gaussian field to a sample whose noise is known, and fill holes with draws from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import exp
 
 import numpy as np
 
-from deflou.calibration.noise_fit import fit_noise
-from deflou.core.arrays import Array, thinned
+from deflou.calibration.noise_fit import NOISES, NoiseCandidates, NoiseFit, fit_noise
+from deflou.core.arrays import thinned
+from deflou.core.parameters import Bounds
 from deflou.evidence import EVIDENCE
-from deflou.evidence.fitting import Mode, fit_variance
+from deflou.evidence.hypothesis import GainError, Hypothesis, power_at
 from deflou.evidence.periodogram import Periodogram
 from deflou.evidence.scores import Selection
-from deflou.measurement.noise import NOISES, Noise, NoiseCandidates
+from deflou.measurement.likelihoods import GaussianLikelihood, Likelihood
+from deflou.measurement.noise import Noise
 from deflou.measurement.observation import Observation
-from deflou.priors.names import scene_spectra
-from deflou.priors.stationary import Model
+from deflou.priors.field import GaussianField, usual_spectrum
 from deflou.spectra import Spectrum
 
-_PSF_ERRORS = (0.003, 0.15)
 _NEEDED_GAIN = 0.002  # nats per pixel that an error in the PSF must bring
+_REMOVED = 0.01  # only where the squared gain falls below this does such an error show
+_NOISE_SLACK = 1.6  # the factor by which the periodogram may disagree with the blocks on the noise
+_DRAWS = 6  # for each free parameter; they give the evidence to a fraction of a nat
 
 
 @dataclass(frozen=True, eq=False)
-class StationaryFit:
-    """The best model, the comparisons that led to it, and the periodogram that it was fitted to."""
+class SpectrumFit:
+    """The best field, and the comparison that it won."""
 
-    model: Model
-    comparisons: tuple[Selection, ...]
-    periodogram: Periodogram
-    noise_floor: Array  # the noise's spectrum at its frequencies
+    field: GaussianField
+    selection: Selection
 
 
-def fit_stationary(
+def fit_spectrum(
     tiles: Sequence[Observation],
-    scenes: Sequence[Spectrum],
-    noises: NoiseCandidates,
+    noise: Noise,
+    spectrum: Spectrum,
+    doubt_psf: bool,
     rng: np.random.Generator,
-) -> StationaryFit:
-    """Missing pixels are drawn from one fit and used in the next, as in stochastic EM."""
+) -> SpectrumFit:
+    """Fit a spectrum to complete tiles by its evidence, with an error in the PSF if that helps."""
+    from deflou.evidence.circulant import Modes  # numba takes a while to import
+
+    hypotheses = [Hypothesis(spectrum, noise.colour)]
+    periodogram = _periodogram(tiles, hypotheses[0])
+    if doubt_psf and periodogram.gain.min() < _REMOVED:
+        hypotheses.append(Hypothesis(spectrum, noise.colour, GainError()))
+    modes = Modes(periodogram, noise_range=_noise_range(tiles, noise))
+    candidates = [modes.candidate(hypothesis, rng, _DRAWS) for hypothesis in hypotheses]
+    scores = np.array([candidate.log_evidence for candidate in candidates])
+    scores[1:] -= _NEEDED_GAIN * periodogram.count.sum()
+    best = candidates[int(scores.argmax())]
+    selection = Selection(
+        (best.best.scene,),
+        (noise, f"{noise} + PSF error")[: len(candidates)],
+        scores[None],
+        EVIDENCE,
+        f"exact, on Whittle's likelihood, less {_NEEDED_GAIN} per pixel for a PSF error",
+        "spectrum",
+        np.array([[candidate.problem.error for candidate in candidates]]),
+        remarks={
+            (0, j): "the fit did not converge" for j, x in enumerate(candidates) if not x.converged
+        },
+    )
+    log_precision = best.problem.peak[0][0]
+    return SpectrumFit(
+        GaussianField(best.best.scene, exp(-log_precision), best.best.leak), selection
+    )
+
+
+def rough_field(tiles: Sequence[Observation], noise: Noise) -> GaussianField:
+    """Return the most likely field of the usual family, for complete tiles."""
+    hypothesis = Hypothesis(usual_spectrum(tiles[0].data.ndim), noise.colour)
+    periodogram = _periodogram(tiles, hypothesis)
+    point = hypothesis.peak(periodogram, _noise_range(tiles, noise)).point
+    best = hypothesis.at(point[2:])
+    blurred = best.gain(periodogram) * power_at(best.scene, periodogram)
+    return GaussianField(best.scene, exp(point[0]) / periodogram.average(blurred))
+
+
+def fit_noise_with_holes(
+    tiles: Sequence[Observation], candidates: NoiseCandidates, rng: np.random.Generator
+) -> tuple[NoiseFit, Sequence[Observation]]:
+    """Return the noise, and the tiles with their bad pixels drawn from their posterior.
+
+    Those are drawn under one fit and used in the next, as in stochastic EM.
+    """
     missing = np.mean([0 if tile.bad is None else tile.bad.mean() for tile in tiles])
-    fit = _fit_complete(tiles, scenes, noises)
-    for _ in range(0 if missing < 1e-3 else 2 if missing < 0.2 else 4):
-        fit = _fit_complete([completed(tile, fit.model, rng) for tile in tiles], scenes, noises)
-    return fit
+    rounds = 0 if missing < 1e-3 else 2 if missing < 0.2 else 4
+    fit = fit_noise(tiles, candidates)
+    complete = tiles
+    for _ in range(rounds):
+        field = rough_field(complete, fit.noise)
+        complete = [_completed(tile, field, fit.noise, rng) for tile in tiles]
+        fit = fit_noise(complete, candidates)
+    return fit, complete
 
 
 def filled_in(tiles: Sequence[Observation], rng: np.random.Generator) -> list[Observation]:
-    """With their bad pixels drawn from a model that suits most images."""
+    """Draw the bad pixels of tiles in any unit from a model that suits most images."""
     if all(tile.bad is None for tile in tiles):
         return list(tiles)
-    scale = float(tiles[0].good_values.std()) or 1.0
+    scale = float(tiles[0].good(tiles[0].data).std()) or 1.0
     plain = [replace(tile, data=tile.data / scale, variance=None) for tile in tiles]
-    model = fit_stationary(plain, scene_spectra(tiles[0].data.ndim), NOISES["white"], rng).model
-    return [replace(tile, data=scale * completed(tile, model, rng).data) for tile in plain]
+    fit, complete = fit_noise_with_holes(plain, NOISES["white"], rng)
+    field = rough_field(complete, fit.noise)
+    drawn = [_completed(tile, field, fit.noise, rng) for tile in plain]
+    return [replace(tile, data=scale * tile.data) for tile in drawn]
 
 
-def completed(tile: Observation, model: Model, rng: np.random.Generator) -> Observation:
-    """With its bad pixels drawn from their posterior."""
+def _periodogram(tiles: Sequence[Observation], hypothesis: Hypothesis) -> Periodogram:
+    periodogram = Periodogram.whittle(tiles)
+    return periodogram.pooled() if hypothesis.radial else periodogram
+
+
+def _noise_range(tiles: Sequence[Observation], noise: Noise) -> Bounds:
+    each = [thinned(Likelihood.of(tile, noise).fixed_variance).mean() for tile in tiles]
+    variance = float(np.mean(each))
+    return variance / _NOISE_SLACK, variance * _NOISE_SLACK
+
+
+def _completed(
+    tile: Observation, field: GaussianField, noise: Noise, rng: np.random.Generator
+) -> Observation:
     if tile.bad is None:
         return tile
-    even = replace(
-        model, noise=replace(model.noise, variance=model.noise.typical_variance(tile), gain=0)
-    )
-    system, frame = even.system(replace(tile, variance=None)), tile.frame
+    even = Noise(Likelihood.of(tile, noise).typical_variance, colour=noise.colour)
+    frame = tile.operator.frame
+    system = field.system(tile.operator, GaussianLikelihood(replace(tile, variance=None), even))
     drawn = system.complete(frame.extend(tile.data)[None]) + system.completion_error(rng)
     return replace(tile, data=np.where(tile.bad, frame.crop(drawn[0]), tile.data))
-
-
-def _fit_complete(
-    tiles: Sequence[Observation], scenes: Sequence[Spectrum], noises: NoiseCandidates
-) -> StationaryFit:
-    by_noise = fit_noise(tiles, noises)
-    noise, periodogram = by_noise.best.noise, Periodogram.whittle(tiles)
-    if all(spectrum.radial for spectrum in (*scenes, noise.colour)):
-        periodogram = periodogram.pooled()
-    variance = np.mean([thinned(np.asarray(noise.pixel_variance(tile))).mean() for tile in tiles])
-    colour = noise.colour(periodogram.frequencies)
-    floor = variance * colour / periodogram.average(colour)
-    # Only where the blur removes frequencies does the PSF's error differ from the scene.
-    errors = (False, True) if noises.psf_error and periodogram.gain.min() < 0.01 else (False,)
-    fits = [[_fit_scene(periodogram, scene, noise, floor, e) for e in errors] for scene in scenes]
-    scores = np.array(
-        [[mode.log_evidence if mode.converged else np.nan for _, mode in row] for row in fits]
-    )
-    scores[:, 1:] -= _NEEDED_GAIN * periodogram.count.sum()
-    i, j = np.unravel_index(np.argmax(np.nan_to_num(scores, nan=-np.inf)), scores.shape)
-    by_scene = Selection(
-        tuple(row[j][0].scene for row in fits),
-        tuple(model.noise for model, _ in fits[i]),
-        scores,
-        EVIDENCE,
-        f"Laplace, on Whittle's likelihood, less {_NEEDED_GAIN} per pixel for a PSF error",
-        "spectrum",
-        remarks={
-            (int(a), int(b)): "the fit did not converge" for a, b in np.argwhere(np.isnan(scores))
-        },
-    )
-    return StationaryFit(fits[i][j][0], (by_noise, by_scene), periodogram, floor)
-
-
-def _fit_scene(
-    periodogram: Periodogram, scene: Spectrum, noise: Noise, floor: Array, psf_error: bool
-) -> tuple[Model, Mode]:
-    """The parameters are the logs of the blurred scene's variance, of a small correction to the
-    noise, of the PSF's error if any, and of the spectrum's own."""
-    total = periodogram.power.sum() / periodogram.count.sum() + 1e-30
-
-    def unpack(p: Array) -> tuple[Model, Array]:
-        shape = scene.at(p[2 + psf_error :])
-        power = shape(periodogram.frequencies)
-        level = np.exp(p[0]) / (periodogram.average(periodogram.gain * power) + 1e-300)
-        error = float(np.exp(p[2])) if psf_error else 0.0
-        return Model(shape, float(level), replace(noise, psf_error=error)), level * power
-
-    def variance(p: Array) -> Array:
-        model, power = unpack(p)
-        return power * (periodogram.gain + model.noise.psf_error**2) + np.exp(p[1]) * floor
-
-    bounds = [(np.log(total) - 14, np.log(total) + 7), (-0.5, 0.5)]
-    bounds += [tuple(np.log(_PSF_ERRORS))] * psf_error + scene.log_bounds
-    start = [np.log(total), 0, *[np.log(0.02)] * psf_error, *scene.log_start]
-    mode = fit_variance(variance, periodogram.power, periodogram.count, start, bounds)
-    return unpack(mode.point)[0], mode

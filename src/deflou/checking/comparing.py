@@ -1,31 +1,30 @@
 """`compare` and `compare_all`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from deflou.core.arrays import Array, Seed, seed_of
+from deflou.core.choices import Measure, Neighbourhood
 from deflou.core.errors import InputError, require_choice, require_count
-from deflou.core.grid import whole
-from deflou.measurement.inputs import checked_image
+from deflou.measurement.inputs import ImageLike, checked_image
 from deflou.similarity.images import MEASURES, Band, Comparer, Comparison
 from deflou.similarity.neighbourhoods import Neighbourhoods
 from deflou.wavelets import Wavelet
 
 
 def compare(
-    a: Any,
-    b: Any,
+    a: ImageLike,
+    b: ImageLike,
     *,
-    measure: str = "symmetric",
+    measure: Measure = "symmetric",
     wavelet: str = "haar",
     decimated: bool = False,
-    neighbourhood: str = "cross",
+    neighbourhood: Neighbourhood = "cross",
     k: int = 3,
     weights: Sequence[float] = (1, 0.5, 0.25),
     points: int = 8192,
-    mask: Any = None,
+    mask: ImageLike | None = None,
     channel_axis: int | None = None,
     rng: Seed = 0,
 ) -> Comparison:
@@ -63,6 +62,10 @@ def compare(
     -------
     Comparison
 
+    References
+    ----------
+    Anthoine and Barlaud, "Mesures de similarité entre images dans le cadre des problèmes inverses".
+
     Examples
     --------
     >>> import deflou
@@ -79,11 +82,11 @@ def compare(
 
 
 def compare_all(
-    images: Sequence[Any],
+    images: Sequence[ImageLike],
     *,
     wavelet: str = "haar",
     decimated: bool = False,
-    neighbourhood: str = "cross",
+    neighbourhood: Neighbourhood = "cross",
     k: int = 1,
     weights: Sequence[float] = (1, 0.5, 0.25),
     points: int = 1024,
@@ -91,10 +94,34 @@ def compare_all(
     channel_axis: int | None = None,
     rng: Seed = 0,
 ) -> Array:
-    """The matrix of symmetric divergences between all pairs, for retrieval.
+    """Compare all pairs of images, for retrieval.
 
-    The options are those of `compare`. Of each image's `points`, `queries` are looked up in the
-    other images. `channel_axis` counts within one image.
+    Parameters
+    ----------
+    images : sequence of array
+        In one unit, of any sizes.
+    queries : int
+        How many of each image's `points` are looked up in the other images.
+    wavelet, decimated, neighbourhood, k, weights, points, channel_axis, rng
+        As for `compare`; `channel_axis` counts within one image.
+
+    Returns
+    -------
+    ndarray, shape (images, images)
+        The symmetric divergences, in nats.
+
+    References
+    ----------
+    Anthoine and Barlaud, "Mesures de similarité entre images dans le cadre des problèmes inverses".
+
+    Examples
+    --------
+    >>> import deflou
+    >>> kinds = ("shapes", "shapes", "stars")
+    >>> data = [deflou.simulate((96, 96), "none", scene=x, rng=n) for n, x in enumerate(kinds)]
+    >>> table = deflou.compare_all([each.image for each in data])
+    >>> bool(table[0, 1] < table[0, 2])
+    True
     """
     require_count("queries", queries)
     comparer = _comparer(wavelet, decimated, neighbourhood, k, weights, points, rng)
@@ -102,7 +129,13 @@ def compare_all(
 
 
 def _comparer(
-    wavelet: str, decimated: bool, kind: str, k: int, weights: Any, points: int, rng: Seed
+    wavelet: str,
+    decimated: bool,
+    kind: Neighbourhood,
+    k: int,
+    weights: Sequence[float],
+    points: int,
+    rng: Seed,
 ) -> Comparer:
     require_count("k", k)
     require_count("points", points, k + 2)
@@ -113,7 +146,9 @@ def _comparer(
     return Comparer(neighbourhoods, k, tuple(values.tolist()), points, seed_of(rng))
 
 
-def _images(images: Sequence[Any], mask: Any, channel_axis: int | None) -> list[list[Band]]:
+def _images(
+    images: Sequence[ImageLike], mask: ImageLike | None, channel_axis: int | None
+) -> list[list[Band]]:
     checked = [checked_image(image, mask=mask, channel_axis=channel_axis) for image in images]
     kinds = {(len(image.bands), len(image.bands[0].shape)) for image in checked}
     if len(kinds) != 1:
@@ -123,4 +158,4 @@ def _images(images: Sequence[Any], mask: Any, channel_axis: int | None) -> list[
         )
     if len(units := {str(image.unit) for image in checked if image.unit is not None}) > 1:
         raise InputError(f"the images must have one unit, got {' and '.join(sorted(units))}")
-    return [[band.read(whole(band.shape))[:2] for band in image.bands] for image in checked]
+    return [[band.read()[:2] for band in image.bands] for image in checked]

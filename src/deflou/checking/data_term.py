@@ -5,58 +5,56 @@ minimum they are the Gaussian posterior's quadratic form, exactly so for a Gauss
 is then least where ``x = x0 - weight * covariance @ gradient``, found by stochastic averaging.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from deflou.core.arrays import Array
 from deflou.core.grid import Frame
 from deflou.core.progress import track
-from deflou.measurement.observation import Observation
-from deflou.priors.stationary import Model
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.operators import Operator
+from deflou.priors.field import GaussianField
 from deflou.solvers.system import System
 
-DATA_TERMS = ("quadratic", "divergence")
 WEIGHT = 0.25
 _STEPS = 12
 
 
-def refined(observation: Observation, model: Model, scene: Array) -> Array:
-    """`with_divergence` for one band."""
-    system, rng = model.system(observation), np.random.default_rng(0)
-    data, std = observation.data[None], np.sqrt(model.local_variance(observation))[None]
-    return with_divergence(
-        system,
-        observation.frame,
-        scene[None],
-        data,
-        [observation.bad],
-        std,
-        lambda: model.draw_noise(observation, rng),
-    )[0]
+def refined(
+    operator: Operator,
+    likelihood: Likelihood,
+    field: GaussianField,
+    scene: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """Apply `with_divergence` to one band."""
+    system = field.system(operator, likelihood)
+    return with_divergence(system, operator.frame, [likelihood], scene[None], rng)[0, ...]
 
 
 def with_divergence(
     system: System,
     frame: Frame,
+    likelihoods: Sequence[Likelihood],
     scene: Array,
-    data: Array,
-    bad: Sequence[Array | None],
-    std: Array,
-    draw_noise: Callable[[], Array],
+    rng: np.random.Generator,
 ) -> Array:
-    """The components `scene` after the change. `std` and `draw_noise` describe the bands' noise."""
-    from deflou.similarity.gradient import DataTerm  # numba takes a while to import
+    """Return the components `scene` after the change; there is a likelihood for each band."""
+    from deflou.similarity.gradient import DivergenceTerm  # numba takes a while to import
 
-    units = std.mean(tuple(range(1, std.ndim))).tolist()
-    terms = [DataTerm(y / unit, holes) for y, unit, holes in zip(data, units, bad, strict=True)]
+    units = [float(np.sqrt(band.fixed_variance).mean()) for band in likelihoods]
+    bands = list(zip(likelihoods, units, strict=True))
+    terms = [DivergenceTerm(band.data / unit, band.bad) for band, unit in bands]
     moved = scene.copy()
     for step in track(range(_STEPS), "Divergence term"):
-        predicted = frame.crop(system.blur(moved)) + draw_noise()
-        pulls = [
-            frame.pad(u * term(y / u)[1])
-            for term, y, u in zip(terms, predicted, units, strict=True)
-        ]
+        pulls = []
+        for (band, unit), term, expected in zip(
+            bands, terms, frame.crop(system.blur(moved)), strict=True
+        ):
+            predicted = expected + band.draw_noise(expected, rng)
+            _, gradient = term(predicted / unit)
+            pulls.append(frame.pad(unit * gradient))
         target = scene - WEIGHT * system.apply(system.gain, np.array(pulls, scene.dtype))
         moved += (target - moved) / (step + 1)
     return moved

@@ -1,32 +1,38 @@
-"""`check_residual`, and the same check calibrated for a fit."""
+"""`check_residual`, and the parts from which the check of a fit is made."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from deflou.core.arrays import Array, Shape, thinned
+from deflou.core.arrays import Array, Index, Shape, thinned
 from deflou.core.errors import InputError
 from deflou.core.grid import frequencies, spectral_mean, whole
-from deflou.measurement.inputs import Image, checked_image
+from deflou.measurement.inputs import ChannelAxis, ImageLike, checked_image
+from deflou.measurement.pixels import Image
 from deflou.similarity.residual import SIGNIFICANT, Colour, Finding, ResidualCheck, any_of, examine
-from deflou.spectra import as_spectrum
+from deflou.spectra import Spectrum, as_spectrum
 
 FITTED_SLACK = 0.04  # the share by which a fitted variance may fall short
+_MOST_FINDINGS = 20
 
-Part = tuple[
-    tuple[Any, ...], list[Finding], Array
-]  # an index into the whole, what it holds, its map
+
+class Part(NamedTuple):
+    """A channel or a tile: where it lies in the whole, what it holds, and its map."""
+
+    where: Index
+    findings: list[Finding]
+    strongest: Array
 
 
 def check_residual(
-    residual: Any,
+    residual: ImageLike,
     *,
-    noise_std: Any = None,
-    noise: Any = "white",
-    mask: Any = None,
-    channel_axis: int | None = None,
+    noise_std: ImageLike | None = None,
+    noise: Spectrum | str = "white",
+    mask: ImageLike | None = None,
+    channel_axis: ChannelAxis = None,
 ) -> ResidualCheck:
     """Look for faint structure in what should be Gaussian noise of mean zero.
 
@@ -40,11 +46,17 @@ def check_residual(
     noise : str or Spectrum
         The shape of the noise's spectrum, with all its parameters.
     mask : array of bool, optional
+        True at bad pixels.
     channel_axis : int, optional
+        The axis of colours or bands, which are checked one by one.
 
     Returns
     -------
     ResidualCheck
+
+    References
+    ----------
+    Anthoine and Barlaud, "Mesures de similarité entre images dans le cadre des problèmes inverses".
 
     Examples
     --------
@@ -53,12 +65,12 @@ def check_residual(
     >>> print(check_residual(residual, noise_std=1).verdict)
     Structure is left in the residual (p < 1e-06): a bright spot at (21, 41), on a scale of 1.5 px.
     """
-    return check_image(
-        checked_image(residual, mask=mask, std=noise_std, channel_axis=channel_axis), noise
-    )
+    image = checked_image(residual, mask=mask, std=noise_std, channel_axis=channel_axis)
+    return check_image(image, noise)
 
 
-def check_image(image: Image, noise: Any) -> ResidualCheck:
+def check_image(image: Image, noise: Spectrum | str) -> ResidualCheck:
+    """Check a residual whose uncertainty, if it has one, is that of its noise."""
     spectrum = as_spectrum(noise)
 
     def colour(grid: Shape) -> Array:
@@ -67,49 +79,60 @@ def check_image(image: Image, noise: Any) -> ResidualCheck:
 
     parts = []
     for band in image.bands:
-        values, bad, variance = band.read(whole(band.shape))
+        values, bad, variance = band.read()
         values = values.astype(float) if bad is None else np.where(bad, np.nan, values)
         if np.isnan(values).all():
             raise InputError("the residual has no good pixel with a positive noise_std")
-        std = _estimated_std(values, colour) if variance is None else np.sqrt(variance)
-        slack = FITTED_SLACK + 4 / values.size**0.5 if variance is None else 0.0
-        parts.append(examined(band.index(whole(band.shape)), values / std, colour, slack))
-    return combined(image.pixels.data.shape, parts)
+        if variance is None:
+            scaled = values / _estimated_std(values, colour)
+            slack = FITTED_SLACK + 4 / values.size**0.5
+        else:
+            scaled, slack = values / np.sqrt(variance), 0.0
+        parts.append(examined(band.index(whole(band.shape)), scaled, colour, slack))
+    return combined(image.shape, parts)
+
+
+def examined(where: Index, scaled: Array, colour: Colour, slack: float) -> Part:
+    """Examine a residual that is in units of the noise, and NaN at bad pixels."""
+    bad = np.isnan(scaled)
+    values = np.where(bad, 0, np.clip(scaled, -1e12, 1e12))
+    findings, strongest = examine(values, 1 - bad.mean(), colour, slack)
+    strongest[bad] = np.nan
+    return Part(where, findings, strongest)
+
+
+def combined(shape: Shape, parts: Iterable[Part]) -> ResidualCheck:
+    """Make one check from those of channels and tiles, with positions in the whole array."""
+    strongest = np.full(shape, np.nan, np.float32)
+    findings: list[Finding] = []
+    count = 0
+    for part in parts:
+        strongest[part.where] = part.strongest
+        findings += [_placed(finding, part.where) for finding in part.findings]
+        count += 1
+    findings.sort(key=lambda finding: finding.p_value)
+    findings = [replace(f, p_value=float(any_of(f.p_value, count))) for f in findings]
+    kept = tuple(finding for finding in findings if finding.p_value < SIGNIFICANT)
+    return ResidualCheck(findings[0].p_value if findings else 1.0, strongest, kept[:_MOST_FINDINGS])
+
+
+def _placed(finding: Finding, where: Index) -> Finding:
+    if finding.position is None:
+        return finding
+    inner = iter(finding.position)
+    position = tuple(i.start + next(inner) if isinstance(i, slice) else i for i in where)
+    return replace(finding, position=position)
 
 
 def _estimated_std(values: Array, colour: Colour) -> float:
+    """Estimate the noise from the steps between neighbours, without the outliers among them."""
     axis = int(np.argmax(values.shape))
     steps = abs(thinned(np.diff(values, axis=axis)))
     steps = steps[np.isfinite(steps)]
     if not steps.any():
         raise InputError("the noise cannot be estimated from a constant residual; give noise_std")
-    kept = steps[steps <= 6 * np.quantile(steps[steps > 0], 0.5)]
+    kept = steps[steps <= 6 * np.median(steps[steps > 0])]
     gain = 4 * np.sin(np.pi * frequencies(values.shape)[axis]) ** 2
     share = spectral_mean(gain * colour(values.shape), values.shape)
-    return float(kept.max() * np.sqrt(np.mean((kept / kept.max()) ** 2) / share))
-
-
-def examined(index: tuple[Any, ...], scaled: Array, colour: Colour, slack: float) -> Part:
-    """`scaled` is in units of the noise, and NaN at bad pixels."""
-    bad = np.isnan(scaled)
-    values = np.where(bad, 0, np.clip(scaled, -1e12, 1e12))
-    findings, strongest = examine(values, 1 - bad.mean(), colour, slack)
-    strongest[bad] = np.nan
-    return index, findings, strongest
-
-
-def combined(shape: Shape, parts: Iterable[Part]) -> ResidualCheck:
-    """One check from those of channels and tiles, with positions in the whole array."""
-    strongest, findings, count = np.full(shape, np.nan, np.float32), [], 0
-    for index, found, part in parts:
-        strongest[index], count = part, count + 1
-        for finding in found:
-            if finding.position is not None:
-                inner = iter(finding.position)
-                at = tuple(i.start + next(inner) if isinstance(i, slice) else i for i in index)
-                finding = replace(finding, position=at)
-            findings.append(finding)
-    findings.sort(key=lambda finding: finding.p_value)
-    findings = [replace(f, p_value=float(any_of(f.p_value, count))) for f in findings]
-    kept = tuple(finding for finding in findings if finding.p_value < SIGNIFICANT)
-    return ResidualCheck(findings[0].p_value if findings else 1.0, strongest, kept[:20])
+    largest = kept.max()  # dividing by it keeps the squares within range in any unit
+    return float(largest * np.sqrt(np.mean((kept / largest) ** 2) / share))

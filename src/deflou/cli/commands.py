@@ -3,11 +3,20 @@
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, cast
 
 from cyclopts import App, CycloptsError, Parameter
 
-from deflou.cli.options import Boundary, DataTerm, Input, Output, Results, numbers, size_in_bytes
+from deflou.cli.options import Input, Output, Results, numbers, size_in_bytes
+from deflou.core.choices import (
+    BandUnit,
+    Boundary,
+    ComponentPrior,
+    DataTerm,
+    Measure,
+    Method,
+    Neighbourhood,
+)
 from deflou.core.errors import InputError
 
 app = App(
@@ -28,6 +37,8 @@ def restore(
     given: Input = _INPUT,
     prior: str = "auto",
     noise: str = "auto",
+    model: Path | None = None,
+    save_model: Path | None = None,
     boundary: Boundary = "unknown",
     data_term: DataTerm = "quadratic",
     std_output: Path | None = None,
@@ -49,6 +60,10 @@ def restore(
         auto, learned, sparse, fluorescence, gaussian, tv, wavelet, mixture, or a spectrum.
     noise
         auto, white, coloured, photon, or a spectrum.
+    model
+        A saved model, in place of --psf, --prior and --noise.
+    save_model
+        Write the model, with its PSF, to this JSON file; for several images, a folder.
     boundary
         Whether light from outside is blurred into the frame, or the blur wraps around.
     data_term
@@ -56,7 +71,7 @@ def restore(
     std_output
         Write the uncertainty to this file too.
     uncertainty
-        Put the uncertainty in a FITS output; it takes longer than the image.
+        Put the uncertainty in a FITS output.
     clip
         Let a PNG output clip the values that it cannot hold.
     max_memory
@@ -65,19 +80,27 @@ def restore(
         The address of a Dask scheduler, whose workers restore the tiles.
     """
     from deflou.cli.running import run, run_each
-    from deflou.pipeline.restore_files import Restorer
+    from deflou.pipeline.restore_files import Restorer, Targets
+    from deflou.restoration.settings import Settings
 
     if not images:
         raise InputError("name at least one image to restore")
     if (memory := size_in_bytes(max_memory) - _OWN_MEMORY) < 20 << 20:
         raise InputError(f"--max-memory must be at least 320M, got {max_memory}")
-    options = {"prior": prior, "noise": noise, "boundary": boundary, "data_term": data_term}
-    options_all = options | {"max_memory": memory, "rng": results.seed}
-    restorer = Restorer(given.sources(), options_all, uncertainty, scheduler)
+    settings = Settings(
+        prior=prior,
+        noise=noise,
+        boundary=boundary,
+        data_term=data_term,
+        max_memory=memory,
+        rng=results.seed,
+    )
+    restorer = Restorer(given.sources(), settings, model, uncertainty, scheduler)
+    targets = Targets(output, std_output, save_model)
     if len(images) > 1 or (output.is_dir() and output.suffix != ".zarr"):
-        run_each(restorer.run, images, (output, std_output), results, clip)
+        run_each(restorer, images, targets, results, clip)
     else:
-        run(lambda outputs: restorer.run(images[0], output, std_output, outputs), results, clip)
+        run(lambda outputs: restorer.run(images[0], targets, outputs), results, clip)
 
 
 @app.command
@@ -88,7 +111,7 @@ def select(
     given: Input = _INPUT,
     prior: list[str] | None = None,
     noise: list[str] | None = None,
-    method: str = "exact",
+    method: Method = "exact",
     boundary: Boundary = "unknown",
     mean: float | None = None,
     results: Results = _RESULTS,
@@ -104,24 +127,25 @@ def select(
     noise
         A candidate, such as white or coloured. Repeat it for more.
     method
-        exact, grid, laplace, chib, harmonic, wbic, rjmcmc, aic or bic.
+        How the evidence is found.
     boundary
         Whether light from outside is blurred into the frame, or the blur wraps around.
     mean
         The scene's mean, if it is known.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.analyse_files import select_file
+    from deflou.pipeline.analyse_files import FileSelector
 
-    options = {
-        "priors": prior,
-        "noises": noise,
-        "method": method,
-        "boundary": boundary,
-        "mean": mean,
-        "rng": results.seed,
-    }
-    run(lambda outputs: select_file(image, given.sources(), options, outputs), results)
+    selector = FileSelector(
+        sources=given.sources(),
+        priors=prior,
+        noises=noise,
+        method=method,
+        boundary=boundary,
+        mean=mean,
+        seed=results.seed,
+    )
+    run(lambda outputs: selector.run(image, outputs), results)
 
 
 @app.command
@@ -132,7 +156,7 @@ def separate(
     mixing: Path | None = None,
     component: list[str] | None = None,
     frequencies: str | None = None,
-    unit: str = "K_CMB",
+    unit: BandUnit = "K_CMB",
     prior: str = "auto",
     boundary: Boundary = "unknown",
     data_term: DataTerm = "quadratic",
@@ -153,7 +177,7 @@ def separate(
     frequencies
         Of the bands, in GHz, such as 90,150,220.
     unit
-        Of the bands: K_CMB, K_RJ or MJy/sr.
+        Of the bands.
     prior
         auto, diffuse, compact or point: one for all components, or a list with commas.
     boundary
@@ -163,23 +187,27 @@ def separate(
     """
     from deflou.cli.running import run
     from deflou.mixing import Mixing
-    from deflou.pipeline.separate_files import separate_files
+    from deflou.pipeline.separate_files import FileSeparator
 
-    if not bands or bool(mixing) == bool(component) or bool(component) != bool(frequencies):
+    matrix: Path | Mixing
+    if bands and mixing and not (component or frequencies):
+        matrix = mixing
+    elif bands and component and frequencies and not mixing:
+        matrix = Mixing(numbers("--frequencies", frequencies, float), component, unit)
+    else:
         raise InputError(
             "name the bands, and give either --mixing, or --component and --frequencies"
         )
-    matrix = mixing or Mixing(
-        numbers("--frequencies", frequencies or "", float), component or [], unit
+    priors = cast(list[ComponentPrior], prior.split(","))  # `separate` checks them
+    separator = FileSeparator(
+        sources=[given.sources(number, len(bands)) for number in range(len(bands))],
+        mixing=matrix,
+        priors=priors if len(priors) > 1 else priors[0],
+        boundary=boundary,
+        data_term=data_term,
+        seed=results.seed,
     )
-    sources = [given.sources(number, len(bands)) for number in range(len(bands))]
-    options = {
-        "priors": prior.split(",") if "," in prior else prior,
-        "boundary": boundary,
-        "data_term": data_term,
-        "rng": results.seed,
-    }
-    run(lambda outputs: separate_files(bands, sources, matrix, options, output, outputs), results)
+    run(lambda outputs: separator.run(bands, output, outputs), results)
 
 
 @app.command
@@ -188,10 +216,10 @@ def compare(
     second: str,
     /,
     *,
-    measure: Literal["symmetric", "kl", "entropy", "information"] = "symmetric",
+    measure: Measure = "symmetric",
     wavelet: str = "haar",
     decimated: bool = False,
-    neighbourhood: Literal["cross", "square", "wide", "single"] = "cross",
+    neighbourhood: Neighbourhood = "cross",
     k: Annotated[int, Parameter(name="--k")] = 3,
     weights: str = "1,0.5,0.25",
     mask: str | None = None,
@@ -227,19 +255,19 @@ def compare(
         Write a PNG of where the images differ.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.analyse_files import compare_files
+    from deflou.pipeline.analyse_files import FileComparer
 
-    sources = Input(mask=[mask] if mask else None, channel_axis=channel_axis).sources()
-    options = {
-        "measure": measure,
-        "wavelet": wavelet,
-        "decimated": decimated,
-        "neighbourhood": neighbourhood,
-        "k": k,
-        "weights": numbers("--weights", weights, float),
-        "rng": results.seed,
-    }
-    run(lambda outputs: compare_files((first, second), sources, options, map, outputs), results)
+    comparer = FileComparer(
+        sources=Input(mask=[mask] if mask else None, channel_axis=channel_axis).sources(),
+        measure=measure,
+        wavelet=wavelet,
+        decimated=decimated,
+        neighbourhood=neighbourhood,
+        k=k,
+        weights=numbers("--weights", weights, float),
+        seed=results.seed,
+    )
+    run(lambda outputs: comparer.run((first, second), map, outputs), results)
 
 
 @app.command
@@ -250,6 +278,7 @@ def check(
     given: Input = _INPUT,
     prior: str = "auto",
     noise: str = "auto",
+    model: Path | None = None,
     map: Path | None = None,
     results: Results = _RESULTS,
 ) -> None:
@@ -263,15 +292,19 @@ def check(
         For the restoration.
     noise
         The noise's spectrum, such as coloured:width=0.2,floor=0.1; for a residual, white.
+    model
+        A saved model to restore with, in place of --psf.
     map
         Write a PNG of the structure found.
     """
     from deflou.cli.running import run
     from deflou.pipeline.analyse_files import check_file
     from deflou.pipeline.restore_files import Restorer
+    from deflou.restoration.settings import Settings
 
-    restorer = Restorer(given.sources(), {"prior": prior, "noise": noise, "rng": results.seed})
-    run(lambda outputs: check_file(image, restorer, noise, map, outputs), results)
+    settings = Settings(prior=prior, noise=noise, rng=results.seed)
+    restorer = Restorer(given.sources(), settings, model)
+    run(lambda outputs: check_file(image, restorer, map, outputs), results)
 
 
 @app.command
@@ -323,18 +356,20 @@ def simulate(
         Replace files that exist.
     """
     from deflou.cli.running import run
-    from deflou.pipeline.simulate_files import simulate_file
+    from deflou.pipeline.simulate_files import FileSimulator
 
-    paths, sides = (output, truth_output, psf_output), tuple(numbers("--shape", shape, int))
-    options = {
-        "noise": noise,
-        "noise_std": noise_std,
-        "photon_noise": photon_noise,
-        "boundary": boundary,
-        "rng": seed,
-    }
+    simulator = FileSimulator(
+        shape=tuple(numbers("--shape", shape, int)),
+        psf=psf,
+        scene=scene,
+        noise=noise,
+        noise_std=noise_std,
+        photon_noise=photon_noise,
+        boundary=boundary,
+        seed=seed,
+    )
     results = Results(json=json, overwrite=overwrite, seed=seed)
-    run(lambda outputs: simulate_file(paths, sides, psf, scene, options, outputs), results)
+    run(lambda outputs: simulator.run(output, truth_output, psf_output, outputs), results)
 
 
 @app.command
@@ -353,7 +388,7 @@ def demo(*, output: Output = Path("deflou-demo.png"), results: Results = _RESULT
 
 
 def main() -> None:
-    """A user's mistake ends with one sentence and the status 2."""
+    """Run the command line. A user's mistake ends with one sentence and the status 2."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # lets cleaning up run
     try:
         app(sys.argv[1:], exit_on_error=False, print_error=False)

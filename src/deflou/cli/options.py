@@ -3,17 +3,17 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
 from deflou.core.errors import InputError
 
 if TYPE_CHECKING:
+    from deflou.io.image_file import UncertaintyKind
     from deflou.pipeline.sources import Sources
 
-Boundary = Literal["unknown", "periodic"]
-DataTerm = Literal["quadratic", "divergence"]
+Number = TypeVar("Number", int, float)
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
 
@@ -25,8 +25,8 @@ class Input:
     Parameters
     ----------
     psf
-        A file; a family such as moffat:fwhm=3, or gaussian to have it fitted; or stars. Repeat it
-        for one per channel. By default, the beam in the FITS header.
+        A file; a family such as moffat:fwhm=3, or gaussian to have it fitted; stars; or none, to
+        denoise. Repeat it for one per channel. By default, the beam in the FITS header.
     mask
         A file that is not zero at bad pixels.
     variance
@@ -56,30 +56,35 @@ class Input:
     transfer: bool = False
 
     def sources(self, number: int = 0, files: int = 1) -> "Sources":
-        """Those of one of several band files, each of which may have its own."""
+        """Return those of one of several band files, each of which may have its own."""
         from deflou.pipeline.sources import Sources
 
-        def own(option: str) -> str | None:
-            given = getattr(self, option) or [None]
+        def own(option: str, given: list[str] | None) -> str | None:
+            if not given:
+                return None
             if len(given) not in (1, files):
-                raise InputError(
-                    f"--{option.replace('_', '-')} is given {len(given)} times for {files} file(s)"
-                )
+                raise InputError(f"{option} is given {len(given)} times for {files} file(s)")
             return given[number % len(given)]
 
-        kinds = ("variance", "std", "inverse_variance")
+        psfs = self.psf or []
+        if files > 1 and (psf := own("--psf", self.psf)):
+            psfs = [psf]
+        uncertainties: dict[UncertaintyKind, str | None] = {
+            "variance": own("--variance", self.variance),
+            "std": own("--std", self.std),
+            "inverse_variance": own("--inverse-variance", self.inverse_variance),
+        }
+        axes, factors = self.channel_axis, self.psf_oversampling
         return Sources(
-            self.psf or [] if files == 1 else [x for x in [own("psf")] if x],
-            own("mask"),
-            {kind: text for kind in kinds if (text := own(kind))},
-            self.hdu,
-            None
-            if self.channel_axis is None
-            else numbers("--channel-axis", self.channel_axis, int),
-            None
-            if self.psf_oversampling is None
-            else numbers("--psf-oversampling", self.psf_oversampling, float),
-            self.transfer,
+            psfs=psfs,
+            mask=own("--mask", self.mask),
+            uncertainty={kind: text for kind, text in uncertainties.items() if text},
+            hdu=self.hdu,
+            channel_axis=None if axes is None else numbers("--channel-axis", axes, int),
+            psf_oversampling=None
+            if factors is None
+            else numbers("--psf-oversampling", factors, float),
+            transfer=self.transfer,
         )
 
 
@@ -106,7 +111,8 @@ class Results:
     seed: int = 0
 
 
-def numbers(option: str, text: str, kind: type) -> list:
+def numbers(option: str, text: str, kind: type[Number]) -> list[Number]:
+    """Read the numbers given to an option."""
     try:
         return [kind(part) for part in re.split("[,x]", text) if part]
     except ValueError:
@@ -114,6 +120,7 @@ def numbers(option: str, text: str, kind: type) -> list:
 
 
 def size_in_bytes(text: str) -> int:
+    """Read a size such as 900M."""
     if not (match := re.fullmatch(r"(\d+\.?\d*) ?([kmgt])i?b?", text.lower())):
         raise InputError(f"--max-memory takes a size such as 900M or 4G, got {text!r}")
     return int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2])))

@@ -4,75 +4,79 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 from deflou.cli import terminal
 from deflou.cli.options import Results
 from deflou.core.errors import InputError, require_count
+from deflou.core.remarks import collecting
 from deflou.io.formats import FORMATS, split_hdu, suffix_of
 from deflou.pipeline.outcome import Outcome, Outputs
+from deflou.pipeline.restore_files import Restorer, Targets
 
-MISTAKES = (InputError, OSError, MemoryError)
-
-
-def _outputs(results: Results, clip: bool) -> Outputs:
-    require_count("--seed", results.seed, 0)
-    return Outputs(results.overwrite, results.report, shlex.join(["deflou", *sys.argv[1:]]), clip)
+_MISTAKES = (InputError, OSError, MemoryError)
 
 
 def run(work: Callable[[Outputs], Outcome], results: Results, clip: bool = False) -> None:
-    with terminal.progress_bars():
-        outcome = work(_outputs(results, clip))
+    """Do the work, and print its outcome."""
+    outcome = _carried_out(work, results, clip)
     if results.json:
-        terminal.print_json(terminal.as_json(outcome))
+        terminal.print_json(outcome.as_json())
     else:
         terminal.show(outcome)
 
 
 def run_each(
-    work: Callable[[str, Path, Path | None, Outputs], Outcome],
-    names: Sequence[str],
-    folders: tuple[Path, Path | None],
-    results: Results,
-    clip: bool,
+    restorer: Restorer, names: Sequence[str], folders: Targets, results: Results, clip: bool
 ) -> None:
-    """Outputs go to `folders` under their inputs' names. A bad file does not stop the others."""
+    """Restore into `folders`, under the inputs' names. A bad file does not stop the others."""
     files = [_output_name(name) for name in names]
     if len(set(files)) < len(files):
         raise InputError(f"two inputs would both be written as {max(files, key=files.count)}")
-    for folder in filter(None, (*folders, results.report)):
-        if not folder.is_dir() and (suffix_of(folder) or folder.suffix == ".html"):
+    needed = [x for x in (folders.image, folders.std, folders.model, results.report) if x]
+    for folder in needed:
+        if not folder.is_dir() and (suffix_of(folder) or folder.suffix in (".html", ".json")):
             raise InputError(f"several images need a folder for their results, got {folder}")
-    answers, failed = [], 0
+    answers: list[dict[str, object]] = []
     for name, file in zip(names, files, strict=True):
+        std = folders.std and folders.std / file
+        model = folders.model and folders.model / f"{file}.json"
+        work = partial(restorer.run, name, Targets(folders.image / file, std, model))
         own = replace(results, report=results.report and results.report / f"{file}.html")
         try:
-            for folder in filter(None, (*folders, results.report)):
+            for folder in needed:
                 folder.mkdir(exist_ok=True)
-            with terminal.progress_bars():
-                outcome = work(
-                    name, folders[0] / file, folders[1] and folders[1] / file, _outputs(own, clip)
-                )
-        except MISTAKES as error:
-            terminal.complain(
-                error if str(split_hdu(name)[0]) in str(error) else f"{name}: {error}"
-            )
+            outcome = _carried_out(work, own, clip)
+        except _MISTAKES as error:
+            names_its_file = str(split_hdu(name)[0]) in str(error)
+            terminal.complain(error if names_its_file else f"{name}: {error}")
             answers.append({"input": name, "error": str(error)})
-            failed += 1
         else:
-            answers.append({"input": name} | terminal.as_json(outcome))
+            answers.append({"input": name} | outcome.as_json())
             if not results.json:
                 terminal.show(outcome)
     if results.json:
         terminal.print_json(answers)
-    if failed:
+    if failed := sum("error" in answer for answer in answers):
         raise InputError(f"{failed} of {len(names)} files failed")
 
 
+def _carried_out(work: Callable[[Outputs], Outcome], results: Results, clip: bool) -> Outcome:
+    require_count("--seed", results.seed, 0)
+    command = shlex.join(["deflou", *sys.argv[1:]])
+    with terminal.progress_bars(), collecting() as remarks:
+        outcome = work(Outputs(results.overwrite, results.report, command, clip))
+    outcome.notes += remarks
+    return outcome
+
+
 def _output_name(name: str) -> str:
-    """The input's format is kept where it can hold any value."""
+    """Keep the input's format where it can hold any value."""
     path, hdu = split_hdu(name)
     suffix = suffix_of(path)
-    stem = path.name[: len(path.name) - len(suffix)] + (f"_{hdu}".replace("/", "_") if hdu else "")
-    lossless = suffix and FORMATS[suffix][1] and suffix != ".png"
-    return stem + (suffix if lossless else {".fz": ".fits", ".npz": ".npy"}.get(suffix, ".tif"))
+    stem = path.name[: len(path.name) - len(suffix)]
+    if hdu:
+        stem += "_" + hdu.replace("/", "_")
+    if suffix and FORMATS[suffix].writable and suffix != ".png":
+        return stem + suffix
+    return stem + {".fz": ".fits", ".npz": ".npy"}.get(suffix, ".tif")

@@ -1,21 +1,44 @@
-"""Array types, precision and random numbers."""
+"""Array types, precision, devices and random numbers."""
 
-from typing import Any
+from types import ModuleType
+from typing import Any, Protocol, cast
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import (
+    array_namespace,
+    device,
+    is_array_api_obj,
+    is_dask_array,
+    is_numpy_array,
+    to_device,
+)
 from numpy.typing import DTypeLike, NDArray
 
 from deflou.core.errors import InputError
 
+#: A NumPy array; where a function says so, an array of any library that follows the array API.
 Array = NDArray[Any]
+Precision = np.dtype[Any]
 Shape = tuple[int, ...]
 Region = tuple[slice, ...]
+Index = tuple[int | slice, ...]
 Seed = int | np.random.Generator
 
 
-def real_array(values: Any, name: str) -> Array:
-    """`values` as a NumPy array of real numbers in native byte order."""
+class Sliceable(Protocol):
+    """An array that may be lazy: of NumPy, of Dask, or still in its file."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> Precision: ...
+
+    def __getitem__(self, index: Index, /) -> Array: ...
+
+
+def real_array(values: object, name: str) -> Array:
+    """Return `values` as a NumPy array of real numbers in native byte order."""
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -27,34 +50,61 @@ def real_array(values: Any, name: str) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def result_type(dtype: DTypeLike) -> np.dtype:
-    """float32 for float32 and for integers of up to 16 bits, otherwise float64."""
+def result_type(dtype: DTypeLike) -> Precision:
+    """Return float32 for float32 and for integers of up to 16 bits, otherwise float64."""
     return np.dtype(np.float32 if np.can_cast(np.dtype(dtype), np.float32) else np.float64)
 
 
-def namespace(array: Any) -> Any:
-    """The array API functions that act on `array`."""
+def precision_of(array: Array) -> Precision:
+    """Return NumPy's real type with the precision of an array of any library."""
+    return np.dtype(f"float{namespace(array).finfo(array.dtype).bits}")
+
+
+def namespace(array: Array) -> ModuleType:
+    """Return the array API functions that act on an array of any library."""
     return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
-def beside(values: Array, array: Any) -> Any:
-    """The NumPy `values` in the library, and on the device, of `array`."""
+def beside(values: Array, array: Array) -> Array:
+    """Return the NumPy `values` in the library, and on the device, of `array`."""
     if isinstance(array, np.ndarray):
         return values
-    return namespace(array).asarray(np.ascontiguousarray(values), device=device(array))
+    return cast(Array, namespace(array).asarray(np.ascontiguousarray(values), device=device(array)))
 
 
-def dot(a: Any, b: Any) -> float:
-    """The sum of the products of two real arrays of one shape."""
+def on_device(values: object) -> bool:
+    """Say whether this is an array of another library than NumPy or Dask."""
+    return is_array_api_obj(values) and not (is_numpy_array(values) or is_dask_array(values))
+
+
+def host(values: Array) -> Array:
+    """Return a NumPy copy of an array on a device, and anything else as it is."""
+    if not on_device(values):
+        return values
+    try:
+        return np.from_dlpack(values, device="cpu")
+    except (BufferError, ValueError):
+        return np.asarray(to_device(values, "cpu"))
+
+
+def dot(a: Array, b: Array) -> float:
+    """Return the sum of the products of two real arrays of one shape, of any library."""
     return float(namespace(a).sum(a * b))
 
 
 def thinned(values: Array, most: int = 1 << 16) -> Array:
-    """About `most` of the values at most, evenly spread, for cheap statistics."""
-    flat = values.reshape(-1)
-    return flat[:: flat.size // most | 1]
+    """Return about `most` of the values at most, evenly spread, for cheap statistics."""
+    stride = values.size // most | 1
+    return values.flat[::stride]
+
+
+def either(a: Array | None, b: Array | None) -> Array | None:
+    """Return the union of two masks, where ``None`` marks no pixel."""
+    if a is None or b is None:
+        return b if a is None else a
+    return a | b
 
 
 def seed_of(rng: Seed) -> int:
-    """A number from which each part of a job can seed its own generator."""
+    """Return a number from which each part of a job can seed its own generator."""
     return int(np.random.default_rng(rng).integers(1 << 62))

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """The input cannot be used; the message names the cause."""
 
 
+class ConvergenceWarning(UserWarning):
+    """An iteration stopped at its limit, so the result is less exact than usual."""
+
+
 def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a `value` that is not among the `choices` for the argument `name`."""
     allowed = list(choices)

@@ -14,7 +14,7 @@ _alone: ContextVar[bool] = ContextVar("alone", default=False)
 
 
 def workers() -> int:
-    """The cores that this call may use: those of the process, or ``DEFLOU_THREADS``."""
+    """Count the cores that this call may use: those of the process, or ``DEFLOU_THREADS``."""
     if _alone.get():
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -2,144 +2,148 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, ndtri, softmax
 
 from deflou.core.arrays import Array
-from deflou.core.errors import InputError
-from deflou.evidence.fitting import Mode, fit_variance
-from deflou.evidence.levels import LevelPrior
+from deflou.core.parameters import Bounds
+from deflou.evidence.fitting import Mode
+from deflou.evidence.hypothesis import SHARES, Hypothesis, power_at
+from deflou.evidence.levels import LevelPrior, Levels
 from deflou.evidence.periodogram import Periodogram
 from deflou.evidence.problem import Problem
 from deflou.evidence.scores import ParameterPosterior
-from deflou.evidence.tables import Likelihood
+from deflou.evidence.tables import LevelLikelihood
 from deflou.spectra import Spectrum
 
-Levels = tuple[LevelPrior, LevelPrior]
-_SHARES = (1e-14, 1e3)  # by default, each term's variance is log-uniform in these times the data's
 _WIDENING = 1.25  # of the Gaussian from which free parameters are drawn
+_WORTH_POOLING = 4096  # groups of modes
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A model at the peak of its free parameters; `occam` is what integrating over them adds."""
 
-    scene: Spectrum
-    noise: Spectrum
+    best: Hypothesis
     problem: Problem
     occam: float = 0.0
     parameters: dict[str, ParameterPosterior] = field(default_factory=dict)
+    converged: bool = True
+
+    @property
+    def log_evidence(self) -> float:
+        """The exact evidence, with the levels and the free parameters integrated out."""
+        return self.problem.exact[0] + self.occam
 
 
-@dataclass(frozen=True)
-class _Term:
-    """A spectrum as object and as noise: its logs, and the pixel variances at unit precision."""
+class _Term(NamedTuple):
+    """A spectrum's values and their logs, and the data's power over it as noise."""
 
-    log_signal: Array
-    log_noise: Array
+    spectrum: Spectrum
+    values: Array
+    logs: Array
     whitened: Array
-    variances: tuple[float, float]
 
 
+@dataclass(frozen=True, eq=False)
 class Modes:
-    """A periodogram, flat, with the work that models share. `unit` multiplies the noise."""
+    """A periodogram with the priors on the two levels, and the work that models share.
 
-    def __init__(self, periodogram: Periodogram, levels: Levels | None, unit: float = 1.0) -> None:
-        self.periodogram, self.levels, self.unit = periodogram, levels, unit
-        self.count, self.power = periodogram.count.ravel(), periodogram.power.ravel()
-        self.gain = np.maximum(periodogram.gain.ravel(), 1e-40)
-        self.log_gain, self.weights = np.log(self.gain), self.count / self.count.sum()
-        self.passed = self.weights * self.gain
-        self.variance = float(self.power.sum() / self.count.sum())
-        self._terms: dict[int, tuple[Spectrum, _Term]] = {}
+    Without `levels`, each term's variance is log-uniform: the noise's within `noise_range`, if that
+    is given. `unit` multiplies the noise.
+    """
+
+    periodogram: Periodogram
+    levels: Levels | None = None
+    unit: float = 1.0
+    noise_range: Bounds | None = None
+    _terms: dict[int, _Term] = field(default_factory=dict, init=False, repr=False)
+
+    def candidate(
+        self, hypothesis: Hypothesis, rng: np.random.Generator, draws: int = 32
+    ) -> Candidate:
+        """Integrate by importance sampling about the peak, with `draws` for each free parameter."""
+        if not hypothesis.free:
+            return Candidate(hypothesis, self.problem(hypothesis))
+        poolable = hypothesis.radial and self.periodogram.count.size > _WORTH_POOLING
+        quick = self._pooled if poolable else self
+        mode = hypothesis.peak(quick.periodogram, self.noise_range)
+        best = hypothesis.at(mode.point[2:])
+        points, logs = _proposals(mode, draws, rng)
+        inside = np.isfinite(logs)
+        logs[inside] += [quick.problem(hypothesis.at(p)).exact[0] for p in points[inside]]
+        occam = float(logsumexp(logs)) - np.log(len(logs)) - quick.problem(best).exact[0]
+        weights = softmax(logs)
+        error = float(np.linalg.norm(weights - 1 / len(weights)))
+        named = zip(hypothesis.free, np.exp(points.T), strict=True)
+        posteriors = {name: ParameterPosterior(values, weights) for name, values in named}
+        problem = replace(self.problem(best), error=error)
+        return Candidate(best, problem, float(occam), posteriors, mode.converged)
+
+    def problem(self, hypothesis: Hypothesis) -> Problem:
+        """Return the posterior of the two levels, for a hypothesis without free parameters."""
+        scene = self._term(hypothesis.scene)
+        noise = self._term(hypothesis.noise)
+        gain, log_gain = (
+            self._exact_gain if hypothesis.psf_error is None else self._gain(hypothesis)
+        )
+        levels = self.levels or self._usual_levels(gain * scene.values, self.unit * noise.values)
+        log_noise = noise.logs + np.log(self.unit)
+        modes = (scene.logs + log_gain, log_noise, noise.whitened, self._count)
+        return Problem(LevelLikelihood.of(*modes), levels, modes)
 
     @cached_property
-    def pooled(self) -> "Modes":
-        return Modes(self.periodogram.pooled(), self.levels, self.unit)
+    def _pooled(self) -> "Modes":
+        return replace(self, periodogram=self.periodogram.pooled())
 
-    def values(self, spectrum: Spectrum) -> Array:
-        power = np.empty(self.periodogram.count.shape)
-        power[...] = spectrum(self.periodogram.frequencies)
-        if not (power.min() >= 0 and 0 < (top := power.max()) < np.inf):
-            raise InputError(f"the spectrum {spectrum} must be finite, not negative nor all zero")
-        return np.maximum(power, 1e-60 * top, out=power).ravel()
+    @cached_property
+    def _count(self) -> Array:
+        return self.periodogram.count.ravel()
+
+    @cached_property
+    def _exact_gain(self) -> tuple[Array, Array]:
+        return self._gain(Hypothesis(Spectrum()))
+
+    def _gain(self, hypothesis: Hypothesis) -> tuple[Array, Array]:
+        gain = hypothesis.gain(self.periodogram).ravel()
+        return gain, np.log(gain)
 
     def _term(self, spectrum: Spectrum) -> _Term:
+        """A term holds its spectrum, so the id that it is filed under stays that spectrum's."""
         if id(spectrum) not in self._terms:
             if len(self._terms) > 16:
                 self._terms.clear()
-            values = self.values(spectrum)
-            logs, noise = np.log(values), values * self.unit
-            variances = self.passed @ values, self.weights @ noise
-            term = _Term(
-                logs + self.log_gain, logs + np.log(self.unit), self.power / noise, variances
-            )
-            self._terms[id(spectrum)] = spectrum, term
-        return self._terms[id(spectrum)][1]
+            values = power_at(spectrum, self.periodogram).ravel()
+            whitened = self.periodogram.power.ravel() / (self.unit * values)
+            self._terms[id(spectrum)] = _Term(spectrum, values, np.log(values), whitened)
+        return self._terms[id(spectrum)]
 
-    def problem(self, scene: Spectrum, noise: Spectrum) -> Problem:
-        """For spectra without free parameters."""
-        x, e = self._term(scene), self._term(noise)
-        levels = self.levels or (self._default(x.variances[0]), self._default(e.variances[1]))
-        modes = x.log_signal, e.log_noise, e.whitened, self.count
-        return Problem(Likelihood.of(*modes), levels, modes)
+    def _usual_levels(self, signal: Array, noise: Array) -> Levels:
+        total = self.periodogram.variance
+        usual = (SHARES[0] * total, SHARES[1] * total)
 
-    def _default(self, variance: float) -> LevelPrior:
-        precision = variance / self.variance
-        return LevelPrior.log_uniform(precision / _SHARES[1], precision / _SHARES[0])
+        def prior(spectrum: Array, variances: Bounds) -> LevelPrior:
+            at_unit_level = self.periodogram.average(spectrum)
+            low, high = variances
+            return LevelPrior.log_uniform(at_unit_level / high, at_unit_level / low)
 
-    def candidate(self, scene: Spectrum, noise: Spectrum, rng: np.random.Generator) -> Candidate:
-        """Free parameters are integrated out by importance sampling about their peak."""
-        if not (scene.free or noise.free):
-            return Candidate(scene, noise, self.problem(scene, noise))
-        quick = self.pooled if scene.radial and noise.radial and len(self.count) > 4096 else self
-        mode, split = quick._peak(scene, noise), len(scene.free)
-
-        def spectra(logs: Array) -> tuple[Spectrum, Spectrum]:
-            return scene.at(logs[:split]), noise.at(logs[split:])
-
-        points, logs = _proposals(mode, rng)
-        inside = np.isfinite(logs)
-        logs[inside] += [quick.problem(*spectra(point)).exact[0] for point in points[inside]]
-        best = spectra(mode.point[2:])
-        names = [f"prior.{n}" for n in scene.free] + [f"noise.{n}" for n in noise.free]
-        weights = softmax(logs)
-        posteriors = {
-            n: ParameterPosterior(v, weights) for n, v in zip(names, np.exp(points.T), strict=True)
-        }
-        spread = float(np.sqrt(np.sum((weights - 1 / len(weights)) ** 2)))
-        occam = logsumexp(logs) - np.log(len(logs)) - quick.problem(*best).exact[0]
-        return Candidate(
-            *best, replace(self.problem(*best), error=spread), float(occam), posteriors
-        )
-
-    def _peak(self, scene: Spectrum, noise: Spectrum) -> Mode:
-        """The parameters are the logs of the two terms' variances, and of the spectra's own."""
-        split, total = 2 + len(scene.free), np.log(self.variance)
-
-        def variance(p: Array) -> Array:
-            x, e = self.values(scene.at(p[2:split])) * self.gain, self.values(noise.at(p[split:]))
-            return x * (np.exp(p[0]) / (self.weights @ x)) + e * (np.exp(p[1]) / (self.weights @ e))
-
-        bounds = [tuple(total + np.log(_SHARES))] * 2 + scene.log_bounds + noise.log_bounds
-        starts = [
-            [total - 0.3, total - below, *scene.log_start, *noise.log_start] for below in (1, 6)
-        ]
-        modes = (fit_variance(variance, self.power, self.count, p, bounds) for p in starts)
-        return max(modes, key=lambda mode: mode.log_likelihood)
+        return prior(signal, usual), prior(noise, self.noise_range or usual)
 
 
-def _proposals(mode: Mode, rng: np.random.Generator) -> tuple[Array, Array]:
-    """A Latin hypercube about the peak, and the log of the prior's density over the proposal's."""
+def _proposals(mode: Mode, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return a Latin hypercube about the peak, and the log of the prior over the proposal."""
     centre, bounds = mode.point[2:], mode.bounds[2:]
-    count, root = 32 * len(centre), _WIDENING * np.linalg.cholesky(mode.covariance[2:, 2:])
+    count = draws * len(centre)
+    root = _WIDENING * np.linalg.cholesky(mode.covariance[2:, 2:])
     strata = rng.permuted(np.tile(np.arange(count) + 0.5, (len(centre), 1)), axis=1).T
     normal = ndtri(strata / count)
     points = centre + normal @ root.T
     volume = np.log(np.sqrt(2 * np.pi) * np.diag(root) / np.ptp(bounds, 1)).sum()
     logs = volume + 0.5 * (normal**2).sum(1)
-    logs[((points < bounds[:, 0]) | (points > bounds[:, 1])).any(1)] = -np.inf
-    if np.isinf(logs).all():  # the peak is in a corner of the box
+    outside = ((points < bounds[:, 0]) | (points > bounds[:, 1])).any(1)
+    logs[outside] = -np.inf
+    if outside.all():  # the peak is in a corner of the box
         points[0], logs[0] = centre, volume
     return points, logs

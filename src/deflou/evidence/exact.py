@@ -8,31 +8,32 @@ The compiled functions receive the priors as rows of (shape, rate, log low, log 
 
 from math import exp, expm1, lgamma, log, sqrt
 
-import numba
 import numpy as np
 
 from deflou.core.arrays import Array
-from deflou.evidence.levels import LevelPrior
-from deflou.evidence.tables import STEP, Likelihood, interpolate
+from deflou.core.compiling import compiled
+from deflou.evidence.levels import Levels
+from deflou.evidence.tables import STEP, LevelLikelihood, interpolate
 
 _DEPTH = 22.0  # nats below the peak at which the integrand is dropped
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
 _Model = tuple[Array, float, float, Array]  # the table, its first s, the size, the priors
 
 
-def integrate(likelihood: Likelihood, priors: tuple[LevelPrior, LevelPrior]) -> tuple[float, Array]:
-    """The log evidence, and the logs of the two precisions at the posterior's peak."""
+def integrate(likelihood: LevelLikelihood, priors: Levels) -> tuple[float, Array]:
+    """Return the log evidence, and the logs of the two precisions at the posterior's peak."""
     rows = np.array([(p.shape, p.rate, *p.log_bounds) for p in priors], float)
     total, s, u = _integrate((likelihood.table, likelihood.first, likelihood.size, rows))
     constant = likelihood.size / 2 * log(2 * np.pi) + priors[0].log_mass + priors[1].log_mass
     return total - constant, np.array([u - s, u])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _slice(model: _Model, s: float, integrated: bool) -> tuple[float, float]:
-    """The log integrand at `s`, at its best or integrated over u = log ge; and that best u."""
+    """Return the log integrand at `s`, at its best or integrated over u = log ge; and that u."""
     table, first, size, priors = model
-    low, high = max(priors[1, 2], priors[0, 2] + s), min(priors[1, 3], priors[0, 3] + s)
+    low = max(priors[1, 2], priors[0, 2] + s)
+    high = min(priors[1, 3], priors[0, 3] + s)
     if low >= high:
         return -1e300, high
     d, log_q = interpolate(table, first, s)
@@ -45,28 +46,32 @@ def _slice(model: _Model, s: float, integrated: bool) -> tuple[float, float]:
         return base + a * u - c, u
     # About u, the log integrand falls by c (e^v - 1) - a v.
     width = sqrt(2 * _DEPTH / a)
-    left, right = -width - _DEPTH / a, sqrt(2 * _DEPTH / max(c, a))
+    left = -width - _DEPTH / a
+    right = sqrt(2 * _DEPTH / max(c, a))
     if u + left > low and u + right < high:
         return base + lgamma(a) - a * log(b), u
     if c < a:
         left = max(left, -_DEPTH / (a - c + 1e-300))
     else:
         right = min(right, _DEPTH / (c - a + 1e-300))
-    left, right, total = max(left, low - u), min(right, high - u), 0.0
+    left = max(left, low - u)
+    right = min(right, high - u)
+    total = 0.0
     for i in range(len(_NODES)):
         v = left + (right - left) * (_NODES[i] + 1) / 2
         total += _WEIGHTS[i] * exp(min(a * v - c * expm1(v), 0.0))
     return base + a * u - c + log(total * (right - left) / 2 + 1e-300), u
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _bracket(model: _Model) -> tuple[float, float, float]:
-    """The interval of s that holds the mass, and the peak."""
+    """Return the interval of s that holds the mass, and the peak."""
     table, first, _, priors = model
     low = max(first - 150, priors[1, 2] - priors[0, 3])
     high = min(first + STEP * table.shape[1] + 150, priors[1, 3] - priors[0, 2])
     if low >= high:
-        low, high = priors[1, 2] - priors[0, 3], priors[1, 3] - priors[0, 2]
+        low = priors[1, 2] - priors[0, 3]
+        high = priors[1, 3] - priors[0, 2]
     count, peak = max(int(high - low) // 3, 24), low
     for _ in range(40):
         step = (high - low) / count
@@ -85,7 +90,7 @@ def _bracket(model: _Model) -> tuple[float, float, float]:
     return low, high, peak
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _integrate(model: _Model) -> tuple[float, float, float]:
     low, high, peak = _bracket(model)
     priors, panels = model[3], 8
@@ -106,7 +111,8 @@ def _integrate(model: _Model) -> tuple[float, float, float]:
         stack = [(a, b, density(a), density((a + b) / 2), density(b), 0)]
         while stack:
             a, b, fa, fm, fb, depth = stack.pop()
-            left, right = density((3 * a + b) / 4), density((a + 3 * b) / 4)
+            left = density((3 * a + b) / 4)
+            right = density((a + 3 * b) / 4)
             coarse = (b - a) * (fa + 4 * fm + fb) / 6
             fine = (b - a) * (fa + 4 * left + 2 * fm + 4 * right + fb) / 12
             if abs(fine - coarse) <= max(tolerance / 4, 1e-4 * fine) or depth > 9:

@@ -1,4 +1,8 @@
-"""Fit a parametric variance to a periodogram by Fisher scoring."""
+"""Maximise a likelihood within bounds by Fisher scoring.
+
+These likelihoods give their information matrix for little more than their gradient. That takes a
+few steps where SciPy's quasi-Newton methods take dozens, and Laplace's approximation needs it too.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,8 +11,12 @@ from typing import TypeVar
 import numpy as np
 
 from deflou.core.arrays import Array
+from deflou.core.parameters import Bounds
 
 State = TypeVar("State")
+NUDGE = 1e-5  # of a coordinate, for a numerical derivative
+MOST_STEPS = 100
+_LONGEST_STEP = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,29 +31,49 @@ class Mode:
 
     @property
     def covariance(self) -> Array:
-        """Of the posterior; a direction that the data leave open has the box's width."""
-        return np.linalg.inv(self.information + np.diag(2 * np.pi / np.ptp(self.bounds, 1) ** 2))
+        """The posterior's covariance; a direction that the data leave open has the box's width."""
+        box = np.diag(2 * np.pi / np.ptp(self.bounds, 1) ** 2)
+        return np.linalg.inv(self.information + box)
 
     @property
     def log_evidence(self) -> float:
-        """Laplace's approximation."""
+        """Laplace's approximation to the evidence."""
         volume = 0.5 * np.linalg.slogdet(2 * np.pi * self.covariance).logabsdet
         return float(self.log_likelihood + volume - np.log(np.ptp(self.bounds, 1)).sum())
 
 
-def bounded_step(point: Array, score: Array, information: Array, bounds: Array) -> Array:
-    """Newton's step, at most 1.5 long, for the parameters that no bound holds back."""
-    held = np.where(score > 0, point >= bounds[:, 1], point <= bounds[:, 0])
-    step = np.zeros_like(point)
-    while not held.all():
-        matrix = information[np.ix_(~held, ~held)]
-        ridge = np.diag(1e-7 * np.diag(matrix) + abs(score[~held]) / 30 + 1e-3)
-        step[~held] = np.linalg.solve(matrix + ridge, score[~held])
-        blocked = ~held & np.where(step > 0, point >= bounds[:, 1], point <= bounds[:, 0])
-        if not blocked.any():
-            break
-        held, step = held | blocked, np.zeros_like(point)
-    return np.clip(point + step * min(1, 1.5 / (abs(step).max() + 1e-30)), *bounds.T) - point
+def maximise(
+    evaluate: Callable[[Array], tuple[State, float]],
+    slopes: Callable[[Array, State], tuple[Array, Array]],
+    start: Sequence[float] | Array,
+    bounds: Sequence[Bounds],
+    enough: float = 0.02,
+) -> Mode:
+    """Climb until a step gains less than `enough` nats.
+
+    `evaluate` gives the log likelihood, after whatever `slopes` needs to give its gradient and
+    the information matrix.
+    """
+    box = np.array(bounds, float)
+    point = np.clip(start, box[:, 0], box[:, 1])
+    state, best = evaluate(point)
+    for _ in range(MOST_STEPS):
+        score, information = slopes(point, state)
+        step = _bounded_step(point, score, information, box)
+        gain = 0.0
+        for share in (1, 0.4, 0.1, 0.02):
+            if share * (score @ step) < enough:
+                break
+            trial, value = evaluate(point + share * step)
+            if value > best:
+                gain = value - best
+                point = point + share * step
+                state = trial
+                best = value
+                break
+        if gain < enough:
+            return Mode(point, box, best, information, converged=True)
+    return Mode(point, box, best, information, converged=gain < 1)
 
 
 def fit_variance(
@@ -53,7 +81,7 @@ def fit_variance(
     power: Array,
     count: Array,
     start: Sequence[float] | Array,
-    bounds: Sequence[tuple[float, float]],
+    bounds: Sequence[Bounds],
 ) -> Mode:
     """Maximise the Gaussian likelihood of groups of `count` modes with total `power`.
 
@@ -61,43 +89,39 @@ def fit_variance(
     """
     power, count = power.ravel(), count.ravel()
 
+    def positive(point: Array) -> Array:
+        return np.maximum(variance(point).ravel(), 1e-290)
+
     def evaluate(point: Array) -> tuple[Array, float]:
-        v = np.maximum(variance(point).ravel(), 1e-290)
+        v = positive(point)
         return v, -0.5 * float(count @ np.log(2 * np.pi * v) + np.sum(power / v))
 
     def slopes(point: Array, v: Array) -> tuple[Array, Array]:
-        nudged = (
-            np.maximum(variance(p).ravel(), 1e-290) for p in point + 1e-5 * np.eye(len(point))
-        )
-        jacobian = np.log(np.array([x / v for x in nudged])) / 1e-5
+        nudged = point + NUDGE * np.eye(len(point))
+        jacobian = np.log([positive(p) / v for p in nudged]) / NUDGE
         return jacobian @ (power / v - count) / 2, (jacobian * count) @ jacobian.T / 2
 
     return maximise(evaluate, slopes, start, bounds)
 
 
-def maximise(
-    evaluate: Callable[[Array], tuple[State, float]],
-    slopes: Callable[[Array, State], tuple[Array, Array]],
-    start: Sequence[float] | Array,
-    bounds: Sequence[tuple[float, float]],
-    enough: float = 0.02,
-) -> Mode:
-    """Fisher scoring, until a step gains less than `enough` nats.
+def _bounded_step(point: Array, score: Array, information: Array, box: Array) -> Array:
+    """Return Newton's step for the parameters that no bound holds back."""
+    low, high = box.T
 
-    `evaluate` gives the log likelihood, after whatever `slopes` needs to give its gradient and
-    the information matrix.
-    """
-    box = np.array(bounds, float)
-    point = np.clip(start, *box.T)
-    state, best = evaluate(point)
-    for _ in range(100):
-        score, information = slopes(point, state)
-        step, gain = bounded_step(point, score, information, box), 0.0
-        for shrink in (1, 0.4, 0.1, 0.02):
-            trial, value = evaluate(point + shrink * step)
-            if value > best:
-                point, state, gain, best = point + shrink * step, trial, value - best, value
-                break
-        if gain < enough:
-            return Mode(point, box, best, information, True)
-    return Mode(point, box, best, information, gain < 1)
+    def blocked(direction: Array) -> Array:
+        against_bound: Array = np.where(direction > 0, point >= high, point <= low)
+        return against_bound
+
+    held = blocked(score)
+    step = np.zeros_like(point)
+    while not held.all():
+        matrix = information[np.ix_(~held, ~held)]
+        ridge = np.diag(1e-7 * np.diag(matrix) + abs(score[~held]) / 30 + 1e-3)
+        step[~held] = np.linalg.solve(matrix + ridge, score[~held])
+        if not (blocked(step) & ~held).any():
+            break
+        held |= blocked(step)
+        step = np.zeros_like(point)
+    shortening = min(1, _LONGEST_STEP / (abs(step).max() + 1e-30))
+    within_box: Array = np.clip(point + shortening * step, low, high) - point
+    return within_box

@@ -23,7 +23,7 @@ class LevelPrior:
 
     @classmethod
     def uniform(cls, low: float, high: float) -> "LevelPrior":
-        """The paper's prior."""
+        """Return the paper's prior."""
         if not 0 <= low < high < np.inf:
             raise InputError(f"a uniform prior needs 0 <= low < high, got ({low}, {high})")
         return cls(1, 0, low, high)
@@ -37,14 +37,14 @@ class LevelPrior:
 
     @classmethod
     def gamma(cls, shape: float, rate: float) -> "LevelPrior":
-        """The conjugate prior, of mean ``shape / rate``."""
+        """Return the conjugate prior, of mean ``shape / rate``."""
         if not (0 < shape < np.inf and 0 < rate < np.inf):
             raise InputError(f"a gamma prior needs a positive shape and rate, got {shape}, {rate}")
         return cls(shape, rate, 0, np.inf)
 
     @property
     def log_bounds(self) -> tuple[float, float]:
-        """Finite, even where the bounds are 0 or infinite."""
+        """The logs of the bounds, which are finite even where those are 0 or infinite."""
         return log(max(self.low, 1e-290)), log(min(self.high, 1e290))
 
     @property
@@ -55,7 +55,11 @@ class LevelPrior:
         return log(self.high - self.low if self.shape else log(self.high / self.low))
 
     def log_density(self, log_level: Array) -> Array:
-        """The density of the level's log."""
+        """Return the density of the level's log."""
         low, high = self.log_bounds
         value = self.shape * log_level - self.rate * np.exp(np.minimum(log_level, high))
         return np.where((low <= log_level) & (log_level <= high), value - self.log_mass, -np.inf)
+
+
+#: The priors on the object's level and on the noise's.
+Levels = tuple[LevelPrior, LevelPrior]

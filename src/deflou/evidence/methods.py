@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from deflou.core.arrays import Array
+from deflou.core.choices import Method
 from deflou.core.progress import track
 from deflou.evidence import EVIDENCE, gibbs, metropolis
 from deflou.evidence.problem import Estimate, Problem
@@ -28,12 +28,13 @@ def exact(problem: Problem, rng: np.random.Generator) -> Estimate:
 
 
 def grid(problem: Problem, rng: np.random.Generator) -> Estimate:
-    """The paper's sum over 55 x 50 levels. Other priors than the uniform get a grid in logs."""
+    """Sum as the paper does, over 55 x 50 levels; in logs unless their prior is uniform."""
     axes, log_cell = [], np.zeros(())
     for prior, count, peak in zip(problem.priors, (55, 50), problem.exact[1], strict=True):
         if prior.shape == 1 and not prior.rate:
             levels, step = np.linspace(prior.low, prior.high, count + 1, retstep=True)
-            logs, widths = np.log(levels[1:]), step / levels[1:]
+            logs = np.log(levels[1:])
+            widths = step / levels[1:]
         else:
             ends = (peak - 3, peak + 3) if prior.rate else prior.log_bounds
             logs, step = np.linspace(ends[0], ends[1], count, retstep=True)
@@ -45,7 +46,7 @@ def grid(problem: Problem, rng: np.random.Generator) -> Estimate:
 
 
 def laplace(problem: Problem, rng: np.random.Generator) -> Estimate:
-    """A Gaussian in the logs of the levels, fitted at the peak."""
+    """Fit a Gaussian in the logs of the levels at the peak."""
     point, covariance = problem.peak
     volume = 0.5 * np.linalg.slogdet(2 * np.pi * covariance).logabsdet
     return Estimate(float(problem.log_posterior(point) + volume))
@@ -67,7 +68,7 @@ def _each(single: Single) -> Joint:
     return lambda problems, rng: [single(p, rng) for p in track(problems, "Scoring models")]
 
 
-ESTIMATORS = {
+ESTIMATORS: dict[Method, Estimator] = {
     "exact": Estimator(_each(exact)),
     "grid": Estimator(_each(grid)),
     "laplace": Estimator(_each(laplace)),
@@ -80,12 +81,6 @@ ESTIMATORS = {
 }
 
 
-def penalty(method: str, size: float) -> float | None:
-    """What an information criterion charges for each further parameter."""
+def penalty(method: Method, size: float) -> float | None:
+    """Return what an information criterion charges for each further parameter."""
     return {"aic": 1.0, "bic": float(np.log(size)) / 2}.get(method)
-
-
-def joint_posterior(problem: Problem, object_levels: Array, noise_levels: Array) -> Array:
-    """The posterior density of the two precisions, shape (object levels, noise levels)."""
-    points = np.log(np.stack(np.meshgrid(object_levels, noise_levels, indexing="ij"), -1))
-    return np.exp(problem.log_posterior(points) - points.sum(-1) - problem.exact[0])

@@ -12,23 +12,24 @@ _CHAINS, _STEPS, _BURN_IN = 64, 500, 200
 
 
 def r_hat(draws: Array) -> float:
-    """Gelman and Rubin's statistic for draws of shape (steps, chains): near 1 when they mix."""
+    """Return Gelman and Rubin's statistic, near 1 if draws of shape (steps, chains) mix."""
     within = draws.var(0, ddof=1).mean()
     return float(np.sqrt(1 + draws.mean(0).var(ddof=1) / within)) if within else 1.0
 
 
 def _log_likelihoods(problem: Problem, power: float, rng: np.random.Generator) -> Array:
-    """The log likelihood along chains that sample the prior times the likelihood to a `power`."""
+    """Return the log likelihood along chains that sample prior times likelihood to a `power`."""
     peak, covariance = problem.peak
     root = np.linalg.cholesky(covariance / power)
     points = np.tile(peak, (_CHAINS, 1))
-    fit, prior = problem.log_likelihood(points), problem.log_prior(points)
+    fit = problem.log_likelihood(points)
+    prior = problem.log_prior(points)
     draws = np.empty((_BURN_IN + _STEPS, _CHAINS))
     for draw in draws:
-        trial = (
-            points + rng.lognormal(0.3, 0.7, (_CHAINS, 1)) * rng.normal(size=points.shape) @ root.T
-        )
-        new_fit, new_prior = problem.log_likelihood(trial), problem.log_prior(trial)
+        lengths = rng.lognormal(0.3, 0.7, (_CHAINS, 1))
+        trial = points + lengths * rng.normal(size=points.shape) @ root.T
+        new_fit = problem.log_likelihood(trial)
+        new_prior = problem.log_prior(trial)
         taken = -rng.exponential(size=_CHAINS) < power * (new_fit - fit) + new_prior - prior
         points[taken], fit[taken], prior[taken] = trial[taken], new_fit[taken], new_prior[taken]
         draw[:] = fit
@@ -36,13 +37,13 @@ def _log_likelihoods(problem: Problem, power: float, rng: np.random.Generator) -
 
 
 def wbic(problem: Problem, rng: np.random.Generator) -> Estimate:
-    """Watanabe's criterion: the mean log likelihood at the temperature log n."""
+    """Apply Watanabe's criterion: the mean log likelihood at the temperature log n."""
     draws = _log_likelihoods(problem, 1 / np.log(max(problem.likelihood.size, 3)), rng)
     return Estimate(draws.mean(), draws.mean(0).std(ddof=1) / np.sqrt(_CHAINS), r_hat(draws))
 
 
 def harmonic(problem: Problem, rng: np.random.Generator) -> Estimate:
-    """The harmonic mean of the likelihood. Its true variance is infinite, whatever `error` says."""
+    """Take the harmonic mean of the likelihood, whose true variance is infinite."""
     draws = _log_likelihoods(problem, 1.0, rng)
     chains = np.log(_STEPS) - logsumexp(-draws, 0)
     score = np.log(draws.size) - logsumexp(-draws)
@@ -50,7 +51,7 @@ def harmonic(problem: Problem, rng: np.random.Generator) -> Estimate:
 
 
 def reversible_jump(problems: Sequence[Problem], rng: np.random.Generator) -> list[Estimate]:
-    """Green's sampler over models and levels; the scores are logs of visit frequencies.
+    """Run Green's sampler over models and levels; the scores are logs of visit frequencies.
 
     The state is the model and its levels' deviation from their peak, whitened by the peak's
     covariance. A jump keeps the deviation, so its Jacobian is a ratio of determinants.
@@ -61,20 +62,22 @@ def reversible_jump(problems: Sequence[Problem], rng: np.random.Generator) -> li
 
     def log_target(models: Array, deviations: Array) -> Array:
         points = peaks[models] + np.einsum("cij,cj->ci", roots[models], deviations)
-        values = np.linalg.slogdet(roots).logabsdet[models]
+        values: Array = np.linalg.slogdet(roots).logabsdet[models]
         for model in np.unique(models):
             values[models == model] += problems[model].log_posterior(points[models == model])
         return values
 
-    models, deviations = np.arange(chains) % count, np.zeros((chains, 2))
-    current, visits = log_target(models, deviations), []
+    models = np.arange(chains) % count
+    deviations = np.zeros((chains, 2))
+    current = log_target(models, deviations)
+    visits = []
     burn_in = _BURN_IN + 24 * count
     for step in range(burn_in + 2 * _STEPS):
-        jump = step % 2
-        other = rng.integers(count, size=chains) if jump else models
-        trial = deviations + (1 - jump) * rng.lognormal(0.3, 1, (chains, 1)) * rng.normal(
-            size=(chains, 2)
-        )
+        other, trial = models, deviations
+        if step % 2:
+            other = rng.integers(count, size=chains)
+        else:
+            trial = deviations + rng.lognormal(0.3, 1, (chains, 1)) * rng.normal(size=(chains, 2))
         proposed = log_target(other, trial)
         taken = -rng.exponential(size=chains) < proposed - current
         models = np.where(taken, other, models)
@@ -83,7 +86,8 @@ def reversible_jump(problems: Sequence[Problem], rng: np.random.Generator) -> li
     estimates = []
     for model in range(count):
         inside = np.array(visits[burn_in:]) == model
-        share, error = inside.mean(), inside.mean(0).std(ddof=1) / np.sqrt(chains)
+        share = inside.mean()
+        error = inside.mean(0).std(ddof=1) / np.sqrt(chains)
         seen = Estimate(np.log(share), error / share, r_hat(inside)) if share else None
         estimates.append(seen or Estimate(-np.inf))
     return estimates

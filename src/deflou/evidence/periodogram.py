@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import fft, ndimage
 
 from deflou.core.arrays import Array, Shape
 from deflou.core.gains import squared, transfer
-from deflou.core.grid import Frequencies, forward, frequencies, half_shape, inverse, multiplicity
+from deflou.core.grid import (
+    Frequencies,
+    along,
+    forward,
+    frequencies,
+    half_shape,
+    inverse,
+    multiplicity,
+    squared_length,
+)
 from deflou.measurement.observation import Observation
 
 _TAPER = 0.12  # the share of each axis over which a real edge fades out
@@ -41,7 +50,7 @@ class Periodogram:
 
     @classmethod
     def exact(cls, data: Array, psf: Array, with_mean: bool) -> "Periodogram":
-        """Of periodic data; zero frequency counts only `with_mean`."""
+        """Transform periodic data; zero frequency counts only `with_mean`."""
         count = multiplicity(data.shape).copy()
         count.flat[0] = with_mean
         power = squared(forward(data, data.ndim)) * count / data.size
@@ -50,12 +59,13 @@ class Periodogram:
 
     @classmethod
     def whittle(cls, tiles: Sequence[Observation]) -> "Periodogram":
-        """Of tiles of one shape, without their means; real edges and wide holes are tapered."""
+        """Sum over tiles of one shape, less their means; real edges and wide holes are tapered."""
         first = tiles[0]
         shape = first.data.shape
         grid = shape if first.periodic else tuple(fft.next_fast_len(n, True) for n in shape)
         edges = edge_taper(shape, first.periodic)
-        power, second, fourth = np.zeros(half_shape(grid)), 0.0, 0.0
+        power = np.zeros(half_shape(grid))
+        second, fourth = 0.0, 0.0  # the sums of these powers of the windows
         for tile in tiles:
             window = edges if tile.bad is None else edges * _around_holes(tile.bad)
             tapered = window * (tile.data - np.vdot(window, tile.data) / window.sum())
@@ -69,7 +79,7 @@ class Periodogram:
         return result.blurred_by(first.psf, None if first.periodic else shape)
 
     def blurred_by(self, psf: Array, tapered: Shape | None) -> "Periodogram":
-        """With the gain of `psf`, as it shows through the taper of a frame of that shape."""
+        """Take the gain of `psf`, as it shows through the taper of a frame of that shape."""
         if tapered is None:
             return replace(self, gain=squared(transfer(psf, self.grid)))
         # A taper multiplies autocorrelations, which fills the zeros of the gain a little.
@@ -82,30 +92,38 @@ class Periodogram:
         return replace(self, gain=np.maximum(transfer(lags, self.grid).real, 0))
 
     def folded(self) -> "Periodogram":
-        """With mirror images merged along axes where the gain is even; for even spectra only."""
+        """Merge mirror images along the axes where the gain is even; for even spectra only."""
         result = self
-        for axis, n in enumerate(self.grid[:-1]):
-            gain, power, count = (
-                x.swapaxes(0, axis) for x in (result.gain, result.power, result.count)
-            )
-            half, ahead, behind = n // 2 + 1, slice(1, (n + 1) // 2), slice(n - 1, n // 2, -1)
-            if n > 2 and (abs(gain[ahead] - gain[behind]) <= 1e-9 * gain[ahead] + 1e-30).all():
-                sums = power[:half].copy(), count[:half].copy()
-                sums[0][ahead] += power[behind]
-                sums[1][ahead] += count[behind]
-                lines = tuple(f[(slice(None),) * axis + (slice(half),)] for f in result.frequencies)
-                gain, power, count = (x.swapaxes(0, axis) for x in (gain[:half], *sums))
-                result = Periodogram(lines, gain, power, count, self.grid)
+        for axis in range(len(self.grid) - 1):
+            result = result._folded_along(axis)
         return result
 
+    def _folded_along(self, axis: int) -> "Periodogram":
+        n = self.grid[axis]
+        half = along(axis, slice(n // 2 + 1))
+        ahead = along(axis, slice(1, (n + 1) // 2))
+        behind = along(axis, slice(n - 1, n // 2, -1))
+        gain = self.gain
+        if n <= 2 or (abs(gain[ahead] - gain[behind]) > 1e-9 * gain[ahead] + 1e-30).any():
+            return self
+        power = self.power[half].copy()
+        count = self.count[half].copy()
+        power[ahead] += self.power[behind]
+        count[ahead] += self.count[behind]
+        lines = tuple(f[half] for f in self.frequencies)
+        return Periodogram(lines, gain[half], power, count, self.grid)
+
     def pooled(self) -> "Periodogram":
-        """With modes of similar radius and gain merged: valid for radial spectra only."""
-        axial = len(self.grid) == 3
-        lateral = sum(f**2 for f in self.frequencies[axial:]) + np.zeros(1)
-        radii = [self.frequencies[0] ** 2, lateral] if axial else [lateral]
-        key = (np.log(np.float32(self.gain + 1e-14)) * -2 + 8).clip(0, 79).astype(np.intp)
+        """Merge the modes of similar radius and gain; for radial spectra only."""
+        if len(self.grid) == 3:
+            radii = [self.frequencies[0] ** 2, squared_length(self.frequencies[1:])]
+            bins_per_log = 2.0
+        else:
+            radii = [squared_length(self.frequencies)]
+            bins_per_log = 4.5
+        key = (8 - 2 * np.log((self.gain + 1e-14).astype(np.float32))).clip(0, 79).astype(np.intp)
         for radius in radii:
-            key = key * 96 + (np.log(radius + 1e-9) * (-2 if axial else -4.5)).astype(np.intp)
+            key = key * 96 + (-bins_per_log * np.log(radius + 1e-9)).astype(np.intp)
         key = key.ravel()
         count = np.bincount(key, self.count.ravel())
         kept = count > 0
@@ -113,18 +131,27 @@ class Periodogram:
         def total(values: Array) -> Array:
             return np.bincount(key, values.ravel())[kept]
 
-        *first, last = (np.sqrt(total(r * self.count) / count[kept]) for r in radii)
-        zeros = [np.zeros(1)] * (len(self.grid) - len(radii))
+        *axial, lateral = (np.sqrt(total(r * self.count) / count[kept]) for r in radii)
+        lines = (*axial, *[np.zeros(1)] * (len(self.grid) - len(radii)), lateral)
         gain = total(self.gain * self.count) / count[kept]
-        return Periodogram((*first, *zeros, last), gain, total(self.power), count[kept], self.grid)
+        return Periodogram(lines, gain, total(self.power), count[kept], self.grid)
+
+    @cached_property
+    def variance(self) -> float:
+        """The data's variance per pixel."""
+        return float(self.power.sum()) / self._modes
 
     def average(self, spectrum: Array) -> float:
-        """The pixel variance that a spectrum at these frequencies implies."""
-        return float(np.sum(spectrum * self.count) / self.count.sum())
+        """Return the pixel variance that a spectrum implies, given at every group."""
+        return float(np.vdot(spectrum, self.count)) / self._modes
+
+    @cached_property
+    def _modes(self) -> float:
+        return float(self.count.sum())
 
 
 def edge_taper(shape: Shape, periodic: bool) -> Array:
-    """A window that fades real edges out."""
+    """Return a window that fades real edges out."""
     return reduce(np.multiply.outer, [np.ones(n) if periodic else _taper(n) for n in shape])
 
 
@@ -138,4 +165,5 @@ def _around_holes(bad: Array) -> Array:
     wide = ndimage.uniform_filter(bad.astype(np.float32), 9) > 0.6
     if not wide.any() or wide.mean() > 0.9:
         return np.ones(1)
-    return ndimage.gaussian_filter(1.0 - ndimage.maximum_filter(wide, 7), 3) + 1e-9
+    window: Array = ndimage.gaussian_filter(1.0 - ndimage.maximum_filter(wide, 7), 3) + 1e-9
+    return window

@@ -7,8 +7,8 @@ import numpy as np
 
 from deflou.core.arrays import Array
 from deflou.evidence.exact import integrate
-from deflou.evidence.levels import LevelPrior
-from deflou.evidence.tables import Likelihood
+from deflou.evidence.levels import Levels
+from deflou.evidence.tables import LevelLikelihood
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Estimate:
 class Problem:
     """The posterior of one model's two levels. A *point* is their two logs, on the last axis.
 
-    `modes` holds the arguments of `Likelihood.of`, where the model is circulant.
+    `modes` holds the arguments of `LevelLikelihood.of`, where the model is circulant.
     `error` is the standard error, in nats, of the log likelihood itself.
     """
 
-    likelihood: Likelihood
-    priors: tuple[LevelPrior, LevelPrior]
+    likelihood: LevelLikelihood
+    priors: Levels
     modes: tuple[Array, Array, Array, Array] | None = None
     error: float = 0.0
 
@@ -42,7 +42,7 @@ class Problem:
         return integrate(self.likelihood, self.priors)
 
     def raised(self, nats: float) -> "Problem":
-        """With its likelihood multiplied by ``exp(nats)``."""
+        """Return the problem with its likelihood multiplied by ``exp(nats)``."""
         if not nats:
             return self
         table = self.likelihood.table - np.array([[2 * nats], [0]])
@@ -59,30 +59,41 @@ class Problem:
         return sum((p.log_density(points[..., i]) for i, p in enumerate(self.priors)), np.zeros(()))
 
     def log_posterior(self, points: Array) -> Array:
-        """Not normalised: its integral is the evidence."""
+        """Return the log of the posterior before it is normalised: its integral is the evidence."""
         return self.log_likelihood(points) + self.log_prior(points)
 
     @cached_property
     def peak(self) -> tuple[Array, Array]:
         """The posterior's peak, and the covariance of the Gaussian that has its curvature."""
-        point, h = self.exact[1], 1e-3
-        stencil = h * np.stack(np.meshgrid(*[[-1, 0, 1]] * 2, indexing="ij"), -1)
-        shapes, rates = np.array([(p.shape, p.rate) for p in self.priors]).T
+        point = self.exact[1]
+        low, high = self.bounds.T
         for _ in range(4):
-            around = point + stencil
-            f = self.log_likelihood(around) + around @ shapes - np.exp(around) @ rates
-            slope = np.array([f[2, 1] - f[0, 1], f[1, 2] - f[1, 0]]) / (2 * h)
-            cross = (f[2, 2] + f[0, 0] - f[0, 2] - f[2, 0]) / 4
-            bends = [f[2, 1] - 2 * f[1, 1] + f[0, 1], f[1, 2] - 2 * f[1, 1] + f[1, 0]]
-            values, vectors = np.linalg.eigh(
-                -np.array([[bends[0], cross], [cross, bends[1]]]) / h**2
-            )
-            curvature = (vectors * np.maximum(values, 0.05)) @ vectors.T
-            moved = np.clip(point + np.linalg.solve(curvature, slope), *self.bounds.T)
+            slope, curvature = self._derivatives(point)
+            moved = np.clip(point + np.linalg.solve(curvature, slope), low, high)
             if not self.log_posterior(moved) > self.log_posterior(point):
                 break
             point = moved
-        point = np.clip(point, *(self.bounds + np.array([1e-12, -1e-12])).T)
+        point = np.clip(point, low + 1e-12, high - 1e-12)
         # Against a bound the posterior decays exponentially, over 1 / slope.
         pressed = np.isclose(point[:, None], self.bounds, 0, 1e-3).any(1)
-        return point, np.linalg.inv(curvature + np.diag(2 * np.pi * (slope * pressed) ** 2))
+        decay = np.where(pressed, 2 * np.pi * slope**2, 0)
+        return point, np.linalg.inv(curvature + np.diag(decay))
+
+    def level_density(self, object_levels: Array, noise_levels: Array) -> Array:
+        """Return the posterior density of the two precisions, on the grid of these values."""
+        points = np.log(np.stack(np.meshgrid(object_levels, noise_levels, indexing="ij"), -1))
+        density: Array = np.exp(self.log_posterior(points) - points.sum(-1) - self.exact[0])
+        return density
+
+    def _derivatives(self, point: Array) -> tuple[Array, Array]:
+        """Return the slope and a positive curvature of the log posterior, without its bounds."""
+        h = 1e-3
+        around = point + h * np.stack(np.meshgrid(*[[-1, 0, 1]] * 2, indexing="ij"), -1)
+        shapes, rates = np.array([(p.shape, p.rate) for p in self.priors]).T
+        f = self.log_likelihood(around) + around @ shapes - np.exp(around) @ rates
+        slope = np.array([f[2, 1] - f[0, 1], f[1, 2] - f[1, 0]]) / (2 * h)
+        first = f[2, 1] - 2 * f[1, 1] + f[0, 1]
+        second = f[1, 2] - 2 * f[1, 1] + f[1, 0]
+        cross = (f[2, 2] + f[0, 0] - f[0, 2] - f[2, 0]) / 4
+        values, vectors = np.linalg.eigh(-np.array([[first, cross], [cross, second]]) / h**2)
+        return slope, (vectors * np.maximum(values, 0.05)) @ vectors.T

@@ -1,10 +1,11 @@
 """The outcome of a comparison of models."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from deflou.core.arrays import Array
@@ -12,12 +13,42 @@ from deflou.core.errors import InputError
 from deflou.core.notebook import Shown
 from deflou.evidence import EVIDENCE
 
+if TYPE_CHECKING:
+    from deflou.evidence.problem import Problem
+
+#: The numbers of a prior and of a noise model among the candidates.
+Place = tuple[int, int]
+
+
+class Row(TypedDict):
+    """One candidate, in plain values. A figure that it does not have is left out."""
+
+    prior: str
+    noise: str
+    score: NotRequired[float]
+    error: NotRequired[float]
+    mixing: NotRequired[float]
+    score_text: str
+    probability: float
+    parameters: dict[str, dict[str, float]]
+    remark: str
+    chosen: bool
+
+
+class Summary(TypedDict):
+    """A selection in plain values."""
+
+    title: str
+    score_kind: str
+    method: str
+    candidates: list[Row]
+
 
 class Choice(NamedTuple):
     """A prior and a noise model."""
 
-    prior: Any
-    noise: Any
+    prior: object
+    noise: object
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +93,8 @@ class Selection(Shown):
         For the model at an index, the posterior of each parameter that was left free.
     """
 
-    priors: tuple[Any, ...]
-    noises: tuple[Any, ...]
+    priors: tuple[object, ...]
+    noises: tuple[object, ...]
     score: Array
     score_kind: str
     method: str
@@ -71,14 +102,9 @@ class Selection(Shown):
     error: Array | None = None
     mixing: Array | None = None
     weights: Array | None = None
-    remarks: Mapping[tuple[int, int], str] = field(default_factory=dict)
-    parameters: Mapping[tuple[int, int], Mapping[str, ParameterPosterior]] = field(
-        default_factory=dict
-    )
-    _chosen: tuple[int, int] | None = field(default=None, repr=False)
-    _joint: Callable[[tuple[int, int], Array, Array], Array] | None = field(
-        default=None, repr=False
-    )
+    remarks: Mapping[Place, str] = field(default_factory=dict)
+    parameters: Mapping[Place, Mapping[str, ParameterPosterior]] = field(default_factory=dict)
+    _problems: Mapping[Place, "Problem"] = field(default_factory=dict, repr=False)
 
     @property
     def log_evidence(self) -> Array | None:
@@ -90,12 +116,13 @@ class Selection(Shown):
         """Posterior probabilities; for a score that is no evidence, normalised ``exp(score)``."""
         with np.errstate(divide="ignore"):
             logs = self.score + (0 if self.weights is None else np.log(self.weights))
-        return softmax(np.where(np.isnan(logs), -np.inf, logs))
+        probabilities: Array = softmax(np.where(np.isnan(logs), -np.inf, logs))
+        return probabilities
 
     @property
-    def index(self) -> tuple[int, int]:
-        """Of the model that won."""
-        return self._chosen or divmod(int(self.probabilities.argmax()), len(self.noises))
+    def index(self) -> Place:
+        """The place of the model that won."""
+        return divmod(int(self.probabilities.argmax()), len(self.noises))
 
     @property
     def best(self) -> Choice:
@@ -103,47 +130,76 @@ class Selection(Shown):
         return Choice(self.priors[self.index[0]], self.noises[self.index[1]])
 
     def level_posterior(
-        self, object_levels: Any, noise_levels: Any, *, index: tuple[int, int] | None = None
+        self, object_levels: ArrayLike, noise_levels: ArrayLike, *, index: Place | None = None
     ) -> Array:
-        """The joint posterior density of the two precisions, as in the paper's Figure 2.
+        """Evaluate the joint posterior density of the two precisions, as in the paper's Figure 2.
 
-        It is evaluated on the grid of the given positive levels, for the model at `index` (the
-        best by default), with any free parameter at its most probable value.
+        Parameters
+        ----------
+        object_levels, noise_levels : array
+            The positive values on whose grid it is evaluated.
+        index : (int, int), optional
+            The model, by default the best. Any free parameter is at its most probable value.
+
+        Returns
+        -------
+        ndarray, shape (object levels, noise levels)
+
+        Examples
+        --------
+        >>> import deflou
+        >>> data = deflou.simulate((32, 32), "none", scene="lorentz:width=0.1")
+        >>> found = deflou.select_model(data.image, "none", priors=["white"], noises=["white"])
+        >>> found.level_posterior([0.1, 1, 10], [1, 2]).shape
+        (3, 2)
         """
-        if self._joint is None:
+        problem = self._problems.get(index or self.index)
+        if problem is None:
             raise InputError("only Gaussian models ranked by select_model have a level posterior")
-        return self._joint(index or self.index, np.asarray(object_levels), np.asarray(noise_levels))
+        return problem.level_density(np.asarray(object_levels), np.asarray(noise_levels))
 
-    def summary(self) -> dict[str, Any]:
-        """Plain values for JSON, with the candidates from best to worst."""
-        rows = [self._row(i, j) for i, j in np.ndindex(self.score.shape)]
-        rows.sort(
-            key=lambda row: (not row["chosen"], -row["probability"], -row.get("score", -np.inf))
+    def summary(self) -> Summary:
+        """Give plain values for JSON.
+
+        Returns
+        -------
+        dict
+            The ``title``, ``score_kind`` and ``method``, and the ``candidates`` from best to worst.
+
+        Examples
+        --------
+        >>> import deflou
+        >>> data = deflou.simulate((64, 64), "airy:fwhm=3")
+        >>> deflou.restore(data.image, data.psf).selection.summary()["candidates"][0]["noise"]
+        'white'
+        """
+        rows = [self._row((i, j)) for i, j in np.ndindex(self.score.shape)]
+        rows.sort(key=lambda row: (-row["probability"], -row.get("score", -np.inf)))
+        return Summary(
+            title=self.title, score_kind=self.score_kind, method=self.method, candidates=rows
         )
-        return {
-            "title": self.title,
-            "score_kind": self.score_kind,
-            "method": self.method,
-            "candidates": rows,
-        }
 
-    def _row(self, i: int, j: int) -> dict[str, Any]:
-        numbers = {"score": self.score, "error": self.error, "mixing": self.mixing}
-        found = {
-            k: float(v[i, j]) for k, v in numbers.items() if v is not None and np.isfinite(v[i, j])
-        }
-        text = f"{found['score']:.1f}" if "score" in found else ""
-        fitted = self.parameters.get((i, j), {})
-        remarks = [f"{k} {p.mean:.3g} +/- {p.std:.1g}" for k, p in fitted.items()] + [
-            self.remarks.get((i, j))
-        ]
-        return found | {
-            "prior": str(self.priors[i]),
-            "noise": str(self.noises[j]),
-            "score_text": text
-            + (f" +/- {found['error']:.1f}" if text and found.get("error", 0) >= 0.05 else ""),
-            "probability": float(self.probabilities[i, j]),
-            "parameters": {k: {"mean": p.mean, "std": p.std} for k, p in fitted.items()},
-            "remark": "; ".join(filter(None, remarks)),
-            "chosen": (i, j) == self.index,
-        }
+    def _row(self, place: Place) -> Row:
+        fitted = self.parameters.get(place, {})
+        remarks = [f"{name} {p.mean:.3g} +/- {p.std:.1g}" for name, p in fitted.items()]
+        if place in self.remarks:
+            remarks.append(self.remarks[place])
+        row = Row(
+            prior=str(self.priors[place[0]]),
+            noise=str(self.noises[place[1]]),
+            score_text="",
+            probability=float(self.probabilities[place]),
+            parameters={name: {"mean": p.mean, "std": p.std} for name, p in fitted.items()},
+            remark="; ".join(remarks),
+            chosen=place == self.index,
+        )
+        if self.error is not None and np.isfinite(self.error[place]):
+            row["error"] = float(self.error[place])
+        if self.mixing is not None and np.isfinite(self.mixing[place]):
+            row["mixing"] = float(self.mixing[place])
+        if np.isfinite(self.score[place]):
+            row["score"] = float(self.score[place])
+            row["score_text"] = f"{row['score']:.1f}"
+            if row.get("error", 0) >= 0.05:
+                row["score_text"] += f" +/- {row['error']:.1f}"
+        return row

@@ -13,11 +13,11 @@ each value of s costs two short dot products with fixed tables.
 from dataclasses import dataclass
 from functools import cache
 
-import numba
 import numpy as np
 from scipy.special import expit
 
 from deflou.core.arrays import Array
+from deflou.core.compiling import compiled
 
 STEP = 0.25  # between the tabulated values of s
 _SATURATED = 36  # beyond this value of |log t + s|, one term of 1 + t e^s is lost in rounding
@@ -26,7 +26,7 @@ _STENCIL = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class LevelLikelihood:
     """``D`` and ``log Q`` (the rows of `table`) at ``s = first + STEP * k``, for `size` modes."""
 
     first: float
@@ -34,8 +34,10 @@ class Likelihood:
     size: float
 
     @classmethod
-    def of(cls, log_signal: Array, log_noise: Array, whitened: Array, count: Array) -> "Likelihood":
-        """From flat arrays of ``log(|h|^2 sx)``, ``log se``, ``|y|^2 / se`` and mode counts."""
+    def of(
+        cls, log_signal: Array, log_noise: Array, whitened: Array, count: Array
+    ) -> "LevelLikelihood":
+        """Tabulate flat arrays of ``log(|h|^2 sx)``, ``log se``, ``|y|^2 / se`` and mode counts."""
         stride = 2 if len(count) < 10_000 else 4 if len(count) < 50_000 else 8
         log_t = log_signal - log_noise
         low, lattice = spread(log_t, count, whitened, STEP / stride)
@@ -48,11 +50,12 @@ class Likelihood:
         return self.first + STEP * np.arange(self.table.shape[1])
 
     def __call__(self, log_object: Array, log_noise: Array) -> Array:
-        """The log likelihood at these logs of the two precisions."""
+        """Return the log likelihood at these logs of the two precisions."""
         s = np.asarray(log_noise - log_object, float)
         d, log_q = _interpolate_all(self.table, self.first, s.ravel()).reshape(2, *s.shape)
         misfit = np.exp(np.minimum(log_noise + log_q, 600))
-        return -0.5 * (self.size * (np.log(2 * np.pi) - log_noise) + d + misfit)
+        log_likelihood: Array = -0.5 * (self.size * (np.log(2 * np.pi) - log_noise) + d + misfit)
+        return log_likelihood
 
 
 @cache
@@ -61,9 +64,9 @@ def _kernels(stride: int) -> Array:
     return np.array([np.logaddexp(0, x), expit(-x)])
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def spread(log_t: Array, count: Array, power: Array, step: float) -> tuple[float, Array]:
-    """The lattice's first node, and the counts and powers on it by cubic Lagrange weights."""
+    """Return the lattice's first node, and the counts and powers spread on it by cubics."""
     top, bottom = -1e300, 1e300
     for value in log_t:
         top, bottom = max(top, value), min(bottom, value)
@@ -81,13 +84,16 @@ def spread(log_t: Array, count: Array, power: Array, step: float) -> tuple[float
     return low, lattice.T.copy()
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _tabulate(low: float, lattice: Array, stride: int, kernels: Array) -> tuple[float, Array]:
-    size, half, step = lattice.shape[1], kernels.shape[1] // 2, STEP / stride
+    size = lattice.shape[1]
+    half = kernels.shape[1] // 2
+    step = STEP / stride
     reach = 26 * half // _SATURATED
     table = np.empty((2, (size + 2 * reach) // stride + 1))
     # Sums over the nodes on either side of the kernels' window, where they have simple forms.
-    below, above = np.zeros(size + 1), np.zeros((3, size + 1))
+    below = np.zeros(size + 1)
+    above = np.zeros((3, size + 1))
     for i in range(size):
         below[i + 1] = below[i] + lattice[1, i]
         j = size - 1 - i
@@ -96,7 +102,8 @@ def _tabulate(low: float, lattice: Array, stride: int, kernels: Array) -> tuple[
         above[2, j] = above[2, j + 1] * np.exp(-step) + lattice[1, j]
     for k in range(table.shape[1]):
         centre = size + reach - k * stride  # the node at which t e^s = 1
-        start, stop = min(max(centre - half, 0), size), max(min(centre + half + 1, size), 0)
+        start = min(max(centre - half, 0), size)
+        stop = max(min(centre + half + 1, size), 0)
         d = step * (above[1, stop] - centre * above[0, stop])
         q = below[start] + above[2, stop] * np.exp(-step * max(stop - centre, 0))
         counts, powers = lattice[0, start:stop], lattice[1, start:stop]
@@ -105,21 +112,22 @@ def _tabulate(low: float, lattice: Array, stride: int, kernels: Array) -> tuple[
         for i in range(stop - start):
             d += counts[i] * softplus[i]
             q += powers[i] * logistic[i]
-        table[0, k], table[1, k] = d, np.log(max(q, 1e-300))
+        table[0, k] = d
+        table[1, k] = np.log(max(q, 1e-300))
     return -low - (size + reach) * step, table
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def interpolate(table: Array, first: float, s: float) -> tuple[float, float]:
-    """``D(s)`` and ``log Q(s)``; both are straight lines beyond the table."""
+    """Return ``D(s)`` and ``log Q(s)``; both are straight lines beyond the table."""
     x, last = (s - first) / STEP, table.shape[1] - 1
     k = int(np.floor(x)) - _STENCIL // 2 + 1
     if k < 0 or k + _STENCIL > last:
         k = 0 if k < 0 else last - 1
         u = x - k
-        return table[0, k] * (1 - u) + table[0, k + 1] * u, table[1, k] * (1 - u) + table[
-            1, k + 1
-        ] * u
+        d = table[0, k] * (1 - u) + table[0, k + 1] * u
+        log_q = table[1, k] * (1 - u) + table[1, k + 1] * u
+        return d, log_q
     d, log_q, total = 0.0, 0.0, 0.0
     for j, binomial in enumerate((1.0, -7.0, 21.0, -35.0, 35.0, -21.0, 7.0, -1.0)):
         gap = x - (k + j)
@@ -130,7 +138,7 @@ def interpolate(table: Array, first: float, s: float) -> tuple[float, float]:
     return d / total, log_q / total
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _interpolate_all(table: Array, first: float, s: Array) -> Array:
     values = np.empty((2, len(s)))
     for i in range(len(s)):

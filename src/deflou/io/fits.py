@@ -9,42 +9,39 @@ from contextlib import contextmanager
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from astropy.io import fits
 
-from deflou.core.arrays import Array, result_type
+from deflou.core.arrays import Array, Index, result_type
 from deflou.core.errors import InputError
 from deflou.io import fits_header
-from deflou.io.image_file import LARGEST, ImageFile, kept_axes, require_size, values
-from deflou.io.output import Layer, Writer, reserve, write_into
+from deflou.io.image_file import (
+    LARGEST,
+    ImageFile,
+    UncertaintyKind,
+    kept_axes,
+    require_size,
+    values,
+)
+from deflou.io.output import Extension, Writer, reserve, write_into
+from deflou.measurement.pixels import loaded
 
-_UNCERTAINTIES = {
+_UNCERTAINTIES: dict[str, UncertaintyKind] = {
     "StdDevUncertainty": "std", "UNCERT": "std", "ERR": "std",
     "VarianceUncertainty": "variance", "VAR": "variance", "VARIANCE": "variance",
     "InverseVariance": "inverse_variance", "IVAR": "inverse_variance",
 }  # fmt: skip
 _COMPANIONS = {*_UNCERTAINTIES, "MASK", "DQ", "WHT", "CTX", "CON"}
 _STALE = (
-    "BSCALE",
-    "BZERO",
-    "BLANK",
-    "DATAMIN",
-    "DATAMAX",
-    "CHECKSUM",
-    "DATASUM",
-    "EXTNAME",
-    "EXTVER",
-    "INHERIT",
-    "NEXTEND",
-    "UTYPE",
-)
+    "BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM",
+    "EXTNAME", "EXTVER", "INHERIT", "NEXTEND", "UTYPE",
+)  # fmt: skip
 _BLOCK = 2880
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[fits.HDUList]:
     """Real headers break the standard in harmless ways, of which astropy would warn."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -52,22 +49,25 @@ def _opened(path: Path) -> Iterator[Any]:
             yield hdus
 
 
-def _section(path: Path, number: int, index: Any) -> Array:
+def _section(path: Path, number: int, index: Index) -> Array:
     with _opened(path) as hdus:
-        return hdus[number].section[index]
+        part: Array = hdus[number].section[index]
+        return part
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
     with _opened(path) as hdus:
         chosen = _chosen({i: h for i, h in enumerate(hdus) if _has_pixels(h)}, hdu)
-        header, shape = hdus[chosen].header.copy(), hdus[chosen].shape
+        header = hdus[chosen].header.copy()
+        shape = hdus[chosen].shape
         if chosen:
             header.extend(hdus[0].header.copy(strip=True), unique=True)
-        data, axes = _data(path, hdus, chosen), fits_header.axes_of(header, len(shape))
+        data = _data(path, hdus, chosen)
+        axes = fits_header.axes_of(header, len(shape))
         mask, uncertainty = _companions(path, hdus, chosen)
     if data.dtype.kind == "u" and "BLANK" in header:  # astropy applies it to signed values only
-        blank = data[...] == header["BLANK"] + header.get("BZERO", 0)
-        data = np.where(blank, np.nan, data[...].astype(result_type(data.dtype)))
+        blank = loaded(data) == header["BLANK"] + header.get("BZERO", 0)
+        data = np.where(blank, np.nan, loaded(data).astype(result_type(data.dtype)))
     return ImageFile(
         data,
         kept_axes(axes, shape),
@@ -80,12 +80,13 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
     )
 
 
-def _has_pixels(hdu: Any) -> bool:
+def _has_pixels(hdu: fits.ImageHDU) -> bool:
     return bool(hdu.is_image and hdu.shape and all(hdu.shape))
 
 
-def _data(path: Path, hdus: Any, number: int) -> Any:
-    hdu, zipped = hdus[number], path.suffix.lower() == ".gz"
+def _data(path: Path, hdus: fits.HDUList, number: int) -> Array:
+    hdu = hdus[number]
+    zipped = path.suffix.lower() == ".gz"
     require_size(hdu.shape, LARGEST)
     end = hdu.fileinfo()["datLoc"] + hdu.size
     if not (zipped or isinstance(hdu, fits.CompImageHDU)) and end > path.stat().st_size:
@@ -94,8 +95,10 @@ def _data(path: Path, hdus: Any, number: int) -> Any:
     return values(path, hdu.shape, lambda: hdu.data, part)
 
 
-def _companions(path: Path, hdus: Any, chosen: int) -> tuple[Any, dict[str, Any]]:
-    """The mask and the uncertainty among the extensions that follow an image."""
+def _companions(
+    path: Path, hdus: fits.HDUList, chosen: int
+) -> tuple[Array | None, dict[UncertaintyKind, Array]]:
+    """Find the mask and the uncertainty among the extensions that follow an image."""
     mask, uncertainty = None, {}
     for number, hdu in enumerate(hdus[chosen + 1 :], chosen + 1):
         if hdu.name not in _COMPANIONS:
@@ -111,29 +114,24 @@ def _companions(path: Path, hdus: Any, chosen: int) -> tuple[Any, dict[str, Any]
     return mask, uncertainty
 
 
-def _chosen(images: dict[int, Any], hdu: int | str | None) -> int:
+def _chosen(images: dict[int, fits.ImageHDU], hdu: int | str | None) -> int:
     if not images:
         raise InputError("it holds no image")
     if hdu is None:
         matches = [i for i, h in images.items() if h.name not in _COMPANIONS] or list(images)
     else:
-        matches = [
-            i
-            for i, h in images.items()
-            if str(hdu).upper() in (str(i), h.name, f"{h.name},{h.ver}")
-        ]
+        wanted = str(hdu).upper()
+        matches = [i for i, h in images.items() if wanted in (str(i), h.name, f"{h.name},{h.ver}")]
     if len(matches) == 1:
         return matches[0]
-    described = (
-        " ".join(
-            str(x)
-            for x in (i, h.name, *map(h.header.get, ("BAND", "FILTER", "IMAGETYP")), h.shape)
-            if x not in (None, "")
-        )
-        for i, h in images.items()
-    )
     problem = "it holds several images" if matches else f"it has no image {hdu}"
-    raise InputError(f"{problem}; choose with --hdu or FILE[N] among {'; '.join(described)}")
+    choices = "; ".join(_described(number, image) for number, image in images.items())
+    raise InputError(f"{problem}; choose with --hdu or FILE[N] among {choices}")
+
+
+def _described(number: int, hdu: fits.ImageHDU) -> str:
+    cards = [hdu.header.get(key) for key in ("BAND", "FILTER", "IMAGETYP")]
+    return " ".join(str(x) for x in (number, hdu.name, *cards, hdu.shape) if x not in (None, ""))
 
 
 def _text(value: object) -> str:
@@ -154,7 +152,7 @@ class FitsWriter(Writer):
                 size = prod(layer.shape) * layer.dtype.itemsize
                 file.truncate(file.seek(size + -size % _BLOCK, 1))
 
-    def _header(self, layer: Layer, first: bool) -> fits.Header:
+    def _header(self, layer: Extension, first: bool) -> fits.Header:
         like, shape = layer.like, layer.shape
         old = fits.Header() if like.header is None else like.header.copy()
         stored = tuple(old[f"NAXIS{n}"] for n in range(old.get("NAXIS", 0), 0, -1))
@@ -164,9 +162,8 @@ class FitsWriter(Writer):
         for key in _STALE:
             old.remove(key, ignore_missing=True, remove_all=True)
         dtype = np.uint8 if layer.dtype == bool else layer.dtype
-        header = (fits.PrimaryHDU if first else fits.ImageHDU)(
-            np.broadcast_to(np.zeros((), dtype), shape)
-        ).header
+        kind = fits.PrimaryHDU if first else fits.ImageHDU
+        header = kind(np.broadcast_to(np.zeros((), dtype), shape)).header
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             for card in old.cards:
@@ -180,44 +177,42 @@ class FitsWriter(Writer):
             header.remove("BUNIT", ignore_missing=True)
             if like.unit and layer.dtype != bool:
                 header["BUNIT"] = _text(like.unit)
-            named = {"EXTNAME": layer.name} if layer.name else {}
-            header.update(
-                {
-                    k: _text(v) if isinstance(v, str) else v
-                    for k, v in (named | layer.keywords).items()
-                }
-            )
+            if layer.name:
+                header["EXTNAME"] = _text(layer.name)
+            for key, value in layer.keywords.items():
+                header[key] = _text(value) if isinstance(value, str) else value
             for note in self.contents.notes if first else ():
                 header.add_history(_text(f"deflou: {note}"))
         return header
 
-    def write(self, layer: int, index: Any, values: Array) -> None:
+    def write(self, layer: int, index: Index, values: Array) -> None:
         own = self.contents.layers[layer]
-        write_into(
-            self.path, self.offsets[layer], own.dtype.newbyteorder(">"), own.shape, index, values
-        )
+        big_endian = own.dtype.newbyteorder(">")
+        write_into(self.path, self.offsets[layer], big_endian, own.shape, index, values)
 
     def finish(self) -> None:
-        rows = [
-            (
-                *map(_text, (table["title"], row["prior"], row["noise"], table["score_kind"])),
-                row.get("score", np.nan),
-                row["probability"],
-                row["chosen"],
-            )
-            for table in self.contents.comparisons
-            for row in table["candidates"]
-        ]
+        self._append_comparisons()
+        if self.name.lower().endswith(".gz"):
+            self._compress()
+
+    def _append_comparisons(self) -> None:
+        rows = []
+        for table in self.contents.comparisons:
+            for row in table["candidates"]:
+                words = map(
+                    _text, (table["title"], row["prior"], row["noise"], table["score_kind"])
+                )
+                rows.append((*words, row.get("score", np.nan), row["probability"], row["chosen"]))
         if rows:
             names = ("choice", "prior", "noise", "score_kind", "score", "probability", "chosen")
-            hdu = fits.BinTableHDU(np.rec.array(rows, names=names), name="MODELS")  # type: ignore[call-overload]
+            hdu = fits.BinTableHDU(np.rec.fromrecords(rows, names=names), name="MODELS")  # type: ignore[call-overload]
             fits.append(self.path, hdu.data, hdu.header, verify=False)
-        if self.name.lower().endswith(".gz"):
-            with (
-                self.path.open("r+b") as file,
-                tempfile.TemporaryFile(dir=self.path.parent) as spare,
-            ):
-                with gzip.GzipFile("", "wb", 1, spare) as zipped:
-                    shutil.copyfileobj(file, zipped)
-                file.truncate(file.seek(spare.seek(0)))
-                shutil.copyfileobj(spare, file)
+
+    def _compress(self) -> None:
+        with self.path.open("r+b") as file, tempfile.TemporaryFile(dir=self.path.parent) as spare:
+            with gzip.GzipFile("", "wb", 1, spare) as zipped:
+                shutil.copyfileobj(file, zipped)
+            spare.seek(0)
+            file.seek(0)
+            file.truncate()
+            shutil.copyfileobj(spare, file)

@@ -1,105 +1,125 @@
 """What a FITS header says of axes, pixel sizes and the beam."""
 
+import re
 import warnings
-from typing import Any
 
 import numpy as np
+from astropy.io.fits import Header
+from astropy.wcs import WCS
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, Shape
 from deflou.io.image_file import plain_axes
+from deflou.io.units import Step, step
 from deflou.psf import Gaussian
 
 _CHANNELS = (
-    "FREQ",
-    "VEL",
-    "VRAD",
-    "VOPT",
-    "FELO",
-    "WAVE",
-    "AWAV",
-    "ENER",
-    "STOKES",
-    "LAMBDA",
-    "BAND",
-)
+    "FREQ", "VEL", "VRAD", "VOPT", "FELO", "WAVE", "AWAV", "ENER", "STOKES", "LAMBDA", "BAND"
+)  # fmt: skip
 _SCALE_KEYS = ("SECPIX", "PIXSCALE", "PIXELSCL", "PIXSCAL1")  # arcseconds per pixel
-_ARCSEC = {"deg": 3600.0, "degree": 3600.0, "arcmin": 60.0, "arcsec": 1.0, "mas": 1e-3}
+_ARCSEC_PER_DEGREE = 3600
+# These cards refer to tables in other extensions, or hold polynomials for two axes only.
+_DISTORTIONS = ("CPDIS", "CQDIS", "D2IM", "DP1", "DP2", "AXISCORR", "A_", "B_", "AP_", "BP_")
+_ONE_BAND_ONLY = ("BMAJ", "BMIN", "BPA", "BAND", "FILTER", "DFAXES")
 
 
-def number(header: Any, key: str, default: float) -> float:
-    value = header.get(key)
-    return float(value) if isinstance(value, int | float) and np.isfinite(value) else default
-
-
-def axes_of(header: Any, ndim: int) -> str:
-    if len(own := str(header.get("DFAXES", ""))) == ndim:
+def axes_of(header: Header, ndim: int) -> str:
+    """Return a letter for each axis, slowest first."""
+    own = str(header.get("DFAXES", ""))
+    if len(own) == ndim:
         return own
-    kinds = (str(header.get(f"CTYPE{ndim - i}", "")).upper() for i in range(ndim))
-    return "".join(
-        "C" if kind.startswith(_CHANNELS) and plain == "Q" else "T" if kind == "TIME" else plain
-        for kind, plain in zip(kinds, plain_axes(ndim), strict=True)
-    )
+    letters = []
+    for axis, plain in enumerate(plain_axes(ndim)):
+        kind = str(header.get(f"CTYPE{ndim - axis}", "")).upper()
+        if kind.startswith(_CHANNELS) and plain == "Q":
+            letters.append("C")
+        else:
+            letters.append("T" if kind == "TIME" else plain)
+    return "".join(letters)
 
 
-def _sky_matrix(header: Any) -> Array | None:
-    """From steps along x and y to arcseconds east and north, if the header has sky coordinates."""
-    kind, unit = str(header.get("CTYPE1", "")), str(header.get("CUNIT1") or "deg").lower()
-    if not (kind[:2] in ("RA", "DE") or kind[1:4] in ("LON", "LAT")) or unit not in _ARCSEC:
-        return None
-    pairs = [(i, j) for i in (1, 2) for j in (1, 2)]
-    if any(f"CD{i}_{j}" in header for i, j in pairs):
-        matrix = np.reshape([number(header, f"CD{i}_{j}", 0) for i, j in pairs], (2, 2))
-    else:
-        steps = np.array([number(header, f"CDELT{i}", float("PC1_1" in header)) for i in (1, 2)])
-        turn = np.radians(number(header, "CROTA2", 0))
-        matrix = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * steps
-        if any(f"PC{i}_{j}" in header for i, j in pairs):
-            turned = [number(header, f"PC{i}_{j}", i == j) for i, j in pairs]
-            matrix = steps[:, None] * np.reshape(turned, (2, 2))
-    matrix = matrix[::-1] if kind[:2] == "DE" or kind[1:4] == "LAT" else matrix
-    return matrix * _ARCSEC[unit] if np.linalg.det(matrix) else None
-
-
-def steps_of(header: Any, axes: str) -> dict[str, tuple[float, str]]:
-    if (matrix := _sky_matrix(header)) is not None:
-        return {a: (float(size), "arcsec") for a, size in zip("XY", np.hypot(*matrix), strict=True)}
+def steps_of(header: Header, axes: str) -> dict[str, Step]:
+    """Return the size of a pixel along each axis that has one."""
+    matrix = _sky_matrix(header)
+    if matrix is not None:
+        width, height = np.hypot(*matrix).tolist()
+        return {"X": Step(width, "arcsec"), "Y": Step(height, "arcsec")}
     for key in _SCALE_KEYS:
-        if (size := number(header, key, 0)) > 0:
-            return dict.fromkeys("XY", (size, "arcsec"))
-    found = (
-        (a, number(header, f"CDELT{n}", 0), header.get(f"CUNIT{n}"))
-        for n, a in enumerate(axes[::-1], 1)
-    )
-    return {
-        a: (abs(size), unit) for a, size, unit in found if size and unit in ("um", "s", "arcsec")
-    }
+        if size := step(header.get(key), "arcsec"):
+            return {"X": size, "Y": size}
+    found = {}
+    for n, letter in enumerate(axes[::-1], 1):
+        size = step(abs(_number(header, f"CDELT{n}")), header.get(f"CUNIT{n}"))
+        if size and letter != "C":
+            found[letter] = size
+    return found
 
 
-def beam_of(header: Any) -> Gaussian | None:
-    """BPA runs from north through east."""
-    major, matrix = 3600 * number(header, "BMAJ", 0), _sky_matrix(header)
-    minor = 3600 * number(header, "BMIN", 0) or major
-    if matrix is None or min(major, minor) <= 0:
+def beam_of(header: Header) -> Gaussian | None:
+    """Return the beam in pixels. Its position angle runs from north through east."""
+    major = _ARCSEC_PER_DEGREE * _number(header, "BMAJ")
+    minor = _ARCSEC_PER_DEGREE * _number(header, "BMIN") or major
+    if min(major, minor) <= 0 or (matrix := _sky_matrix(header)) is None:
         return None
-    turn = np.radians(number(header, "BPA", 0))
-    on_sky = np.array([[np.sin(turn), np.cos(turn)], [np.cos(turn), -np.sin(turn)]]) * [
-        major,
-        minor,
-    ]
-    directions, widths, _ = np.linalg.svd(np.linalg.solve(matrix, on_sky))
-    angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0])) % 180
+    turn = np.radians(_number(header, "BPA"))
+    directions = np.array([[np.sin(turn), np.cos(turn)], [np.cos(turn), -np.sin(turn)]])
+    in_pixels = np.linalg.solve(matrix, directions * [major, minor])
+    axes, widths, _ = np.linalg.svd(in_pixels)
+    angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0])) % 180
     return Gaussian(float(widths[0]), float(widths[1] / widths[0]), float(angle))
 
 
-def sky_offset(first: Any, second: Any, shape: tuple[int, ...]) -> float:
-    """How many pixels apart two headers put the frame's corners; 0 without sky coordinates."""
-    if any(header is None or _sky_matrix(header) is None for header in (first, second)):
+def sky_offset(first: Header | None, second: Header | None, shape: Shape) -> float:
+    """Measure how many pixels apart two headers put the corners; 0 without sky coordinates."""
+    a, b = (None if header is None else _celestial(header) for header in (first, second))
+    if a is None or b is None:
         return 0.0
-    from astropy.wcs import WCS
-
+    x, y = np.meshgrid([0, shape[-1] - 1], [0, shape[-2] - 1])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        a, b = (WCS(header).celestial for header in (first, second))
-        x, y = np.meshgrid([0, shape[-1] - 1], [0, shape[-2] - 1])
-        found = b.world_to_pixel(a.pixel_to_world(x, y))
-    return float(np.nan_to_num(np.hypot(found[0] - x, found[1] - y)).max())
+        found_x, found_y = b.world_to_pixel(a.pixel_to_world(x, y))
+    return float(np.nan_to_num(np.hypot(found_x - x, found_y - y)).max())
+
+
+def of_one_band(header: Header, ndim: int) -> Header:
+    """Return a copy without the axes beyond the first `ndim`, nor what describes a single band."""
+    kept = header.copy()
+    for key in list(kept):
+        if key == "WCSAXES" or key in _ONE_BAND_ONLY or max(_axes_named(key), default=0) > ndim:
+            kept.remove(key, ignore_missing=True, remove_all=True)
+    return kept
+
+
+def _axes_named(key: str) -> list[int]:
+    one = re.fullmatch(r"C(?:TYPE|RVAL|RPIX|DELT|UNIT|ROTA)0*(\d)|PV0*(\d)_?\d+", key)
+    two = re.fullmatch(r"(?:PC|CD)0*(\d)_?0*(\d)", key)
+    match = one or two
+    return [int(number) for number in match.groups() if number] if match else []
+
+
+def _number(header: Header, key: str) -> float:
+    value = header.get(key)
+    return float(value) if isinstance(value, int | float) and np.isfinite(value) else 0.0
+
+
+def _celestial(header: Header) -> WCS | None:
+    """Return the first two axes' sky coordinates, without distortion, if they are usable."""
+    if "CTYPE1" not in header:
+        return None
+    linear = Header([card for card in header.cards if not card.keyword.startswith(_DISTORTIONS)])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            wcs = WCS(linear, naxis=2)
+        except (ValueError, KeyError, MemoryError):  # as astropy reports wcslib's complaints
+            return None
+    return wcs if wcs.is_celestial else None
+
+
+def _sky_matrix(header: Header) -> Array | None:
+    """Return the map from steps along x and y to arcseconds east and north."""
+    wcs = _celestial(header)
+    if wcs is None:
+        return None
+    matrix: Array = _ARCSEC_PER_DEGREE * wcs.pixel_scale_matrix[[wcs.wcs.lng, wcs.wcs.lat]]
+    states_size = any(key in header for key in ("CDELT1", "CD1_1", "CD1_2", "PC1_1"))
+    return matrix if states_size and np.linalg.det(matrix) else None

@@ -1,41 +1,80 @@
 """The table of suffixes. Each format's library is imported only when it is needed."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, reading
 from deflou.io.output import Writer
-from deflou.measurement.inputs import Stored
+from deflou.measurement.pixels import loaded
+
+
+class Codec(NamedTuple):
+    """A format's reader, which takes a path and the image wanted, and its writer."""
+
+    load: Callable[[Path, int | str | None], ImageFile]
+    writer: type[Writer]
+
+
+class Format(NamedTuple):
+    """How to get the codec, and whether files with this suffix can be written."""
+
+    codec: Callable[[], Codec]
+    writable: bool = True
+
+
+def _fits() -> Codec:
+    from deflou.io import fits
+
+    return Codec(fits.load, fits.FitsWriter)
+
+
+def _tiff() -> Codec:
+    from deflou.io import tiff
+
+    return Codec(tiff.load, tiff.TiffWriter)
+
+
+def _pictures() -> Codec:
+    from deflou.io import pictures
+
+    return Codec(pictures.load, pictures.PngWriter)
+
+
+def _npy() -> Codec:
+    from deflou.io import npy
+
+    return Codec(npy.load, npy.NpyWriter)
+
+
+def _zarr() -> Codec:
+    try:
+        from deflou.io import zarr_store
+    except ModuleNotFoundError as error:
+        raise InputError(f".zarr needs {error.name}: install deflou[large]") from None
+    return Codec(zarr_store.load, zarr_store.ZarrWriter)
+
 
 _FITS = [s + z for s in (".fits", ".fit", ".fts") for z in ("", ".gz")]
-#: The module that reads each suffix, and the name of its writer.
-FORMATS: dict[str, tuple[str, str | None]] = {
-    **dict.fromkeys(_FITS, ("fits", "FitsWriter")),
-    **dict.fromkeys((".tif", ".tiff", ".btf"), ("tiff", "TiffWriter")),
-    **dict.fromkeys((".jpg", ".jpeg"), ("pictures", None)),
-    ".fz": ("fits", None),
-    ".png": ("pictures", "PngWriter"),
-    ".npy": ("npy", "NpyWriter"),
-    ".npz": ("npy", None),
-    ".zarr": ("zarr_store", "ZarrWriter"),
+FORMATS: dict[str, Format] = {
+    **dict.fromkeys(_FITS, Format(_fits)),
+    **dict.fromkeys((".tif", ".tiff", ".btf"), Format(_tiff)),
+    **dict.fromkeys((".jpg", ".jpeg"), Format(_pictures, writable=False)),
+    ".fz": Format(_fits, writable=False),
+    ".png": Format(_pictures),
+    ".npy": Format(_npy),
+    ".npz": Format(_npy, writable=False),
+    ".zarr": Format(_zarr),
 }
 
 
 def suffix_of(path: Path) -> str:
-    """The known suffix that ends the name, or nothing."""
+    """Return the known suffix that ends the name, or nothing."""
     return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), "")
-
-
-def _module(suffix: str) -> Any:
-    try:
-        return import_module(f"deflou.io.{FORMATS[suffix][0]}")
-    except ModuleNotFoundError as error:
-        raise InputError(f"{suffix} needs {error.name}: install deflou[large]") from None
 
 
 def split_hdu(name: str | PathLike[str]) -> tuple[Path, str | None]:
@@ -45,13 +84,13 @@ def split_hdu(name: str | PathLike[str]) -> tuple[Path, str | None]:
 
 
 def open_image(name: str | PathLike[str], hdu: int | str | None = None) -> ImageFile:
-    """As `read`, but a large array stays in its file until parts of it are asked for."""
+    """Do as `read` does, but leave a large array in its file until parts of it are asked for."""
     path, own = split_hdu(name)
     with reading(path):
         path.stat()
         if not (suffix := suffix_of(path)):
             raise InputError(f"its suffix is none of {' '.join(FORMATS)}")
-        return _module(suffix).load(path, hdu if own is None else own)
+        return FORMATS[suffix].codec().load(path, hdu if own is None else own)
 
 
 def read(path: str | PathLike[str], hdu: int | str | None = None) -> ImageFile:
@@ -69,19 +108,24 @@ def read(path: str | PathLike[str], hdu: int | str | None = None) -> ImageFile:
     Returns
     -------
     ImageFile
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> np.save("stack.npy", np.zeros((1, 5, 20, 30)))
+    >>> file = read("stack.npy")
+    >>> file.data.shape, file.axes
+    ((5, 20, 30), 'QYX')
     """
-
-    def loaded(array: Any) -> Any:
-        return array[...] if isinstance(array, Stored) else array
-
     file = open_image(path, hdu)
+    mask = None if file.mask is None else loaded(file.mask)
     uncertainty = {kind: loaded(array) for kind, array in file.uncertainty.items()}
-    return replace(file, data=loaded(file.data), mask=loaded(file.mask), uncertainty=uncertainty)
+    return replace(file, data=loaded(file.data), mask=mask, uncertainty=uncertainty)
 
 
 def writer_for(path: Path) -> type[Writer]:
-    suffix = suffix_of(path)
-    if not (name := suffix and FORMATS[suffix][1]):
-        writable = " ".join(s for s, (_, writer) in FORMATS.items() if writer)
-        raise InputError(f"cannot write {path}: its suffix must be one of {writable}")
-    return getattr(_module(suffix), name)
+    """Return the writer that the suffix calls for."""
+    writable = [suffix for suffix, entry in FORMATS.items() if entry.writable]
+    if (suffix := suffix_of(path)) not in writable:
+        raise InputError(f"cannot write {path}: its suffix must be one of {' '.join(writable)}")
+    return FORMATS[suffix].codec().writer

@@ -5,15 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 
-from deflou.core.arrays import Array, Shape
+from deflou.core.arrays import Array, Index, Shape
 from deflou.core.errors import InputError
-from deflou.measurement.inputs import Stored
+from deflou.io.units import Step
+from deflou.measurement.pixels import Stored
 from deflou.psf import Gaussian
 
+if TYPE_CHECKING:
+    from astropy.io.fits import Header
+
+UncertaintyKind = Literal["variance", "std", "inverse_variance"]
 LARGEST = 1 << 38  # pixels in a file that is read piecewise
 LARGEST_AT_ONCE = 1 << 30  # and in one that must be held in memory
 _SMALL = 1 << 24  # a file of up to this many pixels is simply loaded
@@ -43,31 +48,34 @@ class ImageFile:
     header : astropy.io.fits.Header or None
     """
 
-    data: Any
+    data: Array
     axes: str
     unit: str | None = None
-    steps: dict[str, tuple[float, str]] = field(default_factory=dict)
+    steps: dict[str, Step] = field(default_factory=dict)
     alpha: Array | None = None
-    mask: Any = None
-    uncertainty: dict[str, Any] = field(default_factory=dict)
+    mask: Array | None = None
+    uncertainty: dict[UncertaintyKind, Array] = field(default_factory=dict)
     beam: Gaussian | None = None
-    header: Any = None
+    header: "Header | None" = None
 
     @property
     def channel_axes(self) -> tuple[int, ...]:
+        """The axes of time, channels and colours."""
         return tuple(i for i, letter in enumerate(self.axes) if letter in CHANNEL_AXES)
 
 
 def plain_axes(ndim: int) -> str:
-    """The letters for an array that comes without any."""
+    """Return the letters for an array that comes without any."""
     return ("Q" * ndim + "YX")[-ndim:] if ndim else ""
 
 
 def kept_axes(axes: str, shape: Shape) -> str:
+    """Drop the letters of the axes of length 1."""
     return "".join(letter for letter, n in zip(axes, shape, strict=True) if n != 1)
 
 
 def require_size(shape: Shape, most: int = LARGEST_AT_ONCE) -> None:
+    """Refuse an array of more pixels than `most`."""
     if prod(shape) > most:
         raise InputError(f"its {prod(shape):,} pixels are past the limit of {most:,}")
 
@@ -78,7 +86,8 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        of_system = error.strerror if isinstance(error, OSError) else None
+        reason = of_system or str(error) or type(error).__name__
         if isinstance(error, InputError) and reason.startswith("cannot read"):
             raise
         raise InputError(f"cannot read {path}: {' '.join(reason.split())}") from None
@@ -87,30 +96,32 @@ def reading(path: Path) -> Iterator[None]:
 class Window(Stored):
     """A large array in a file, less its axes of length 1. `fetch` takes an index on all axes."""
 
-    def __init__(self, path: Path, shape: Shape, fetch: Callable[[Any], Any]) -> None:
+    def __init__(self, path: Path, shape: Shape, fetch: Callable[[Index], Array]) -> None:
         self.path, self.stored, self.fetch = path, shape, fetch
         self.shape = tuple(n for n in shape if n != 1)
-        self.dtype = self[tuple(slice(n - 1, n) for n in self.shape)].dtype
+        last_pixel = tuple(slice(n - 1, n) for n in self.shape)
+        self.dtype = self[last_pixel].dtype
 
-    def __getitem__(self, index: Any) -> Array:
+    def __getitem__(self, index: Index, /) -> Array:
         with reading(self.path):
-            if index is ...:
+            if all(part == slice(None) for part in index):
                 require_size(self.shape)
-                index = (slice(None),) * len(self.shape)
             parts = iter(index)
-            return _native(
-                np.array(self.fetch(tuple(0 if n == 1 else next(parts) for n in self.stored)))
-            )
+            on_all_axes = tuple(0 if n == 1 else next(parts) for n in self.stored)
+            return _native(np.array(self.fetch(on_all_axes)))
 
 
 def values(
-    path: Path, shape: Shape, whole: Callable[[], Any], part: Callable[[Any], Any] | None = None
-) -> Any:
-    """The array itself if it is small or cannot be read in parts; otherwise a `Window`."""
+    path: Path,
+    shape: Shape,
+    whole: Callable[[], Array],
+    part: Callable[[Index], Array] | None = None,
+) -> Array:
+    """Return the array if it is small or cannot be read in parts, or else a `Window` on it."""
     require_size(shape, LARGEST if part else LARGEST_AT_ONCE)
-    return (
-        Window(path, shape, part) if part and prod(shape) > _SMALL else _native(np.squeeze(whole()))
-    )
+    if part and prod(shape) > _SMALL:
+        return cast(Array, Window(path, shape, part))
+    return _native(np.squeeze(whole()))
 
 
 def _native(array: Array) -> Array:

@@ -3,23 +3,22 @@
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, Index
 from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, plain_axes, require_size, values
 from deflou.io.output import Writer, reserve
 
 
-def _part(path: Path, index: Any) -> Array:
+def _part(path: Path, index: Index) -> Array:
     return np.lib.format.open_memmap(path, "r")[index]
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
     if path.suffix.lower() == ".npy":
-        data = values(path, _part(path, ...).shape, partial(np.load, path), partial(_part, path))
+        data = values(path, _part(path, ()).shape, partial(np.load, path), partial(_part, path))
     else:
         with np.load(path) as archive:
             name = archive.files[0] if hdu is None and len(archive) == 1 else hdu
@@ -42,5 +41,5 @@ class NpyWriter(Writer):
                 "An NPY file holds no unit or pixel size: write .fits or .tif to keep them."
             )
 
-    def write(self, layer: int, index: Any, values: Array) -> None:
+    def write(self, layer: int, index: Index, values: Array) -> None:
         np.lib.format.open_memmap(self.path, "r+")[index] = values

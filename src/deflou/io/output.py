@@ -1,30 +1,28 @@
-"""What a writer is told, and how its work becomes a file only when it is whole."""
+"""What a writer is told, and what all writers share."""
 
-import os
 import shutil
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from deflou.core.arrays import Array, Shape
+from deflou.core.arrays import Array, Index, Precision, Shape
 from deflou.core.errors import InputError
+from deflou.evidence.scores import Summary
 from deflou.io.image_file import ImageFile
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class Extension:
     """One array of an output. `like` gives its calibration."""
 
     name: str
     shape: Shape
-    dtype: np.dtype
+    dtype: Precision
     like: ImageFile
-    keywords: dict[str, Any] = field(default_factory=dict)
+    keywords: dict[str, str | int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +32,9 @@ class Contents:
     `chunks` is the shape of the pieces to come, and `identity` tells this work from any other.
     """
 
-    layers: Sequence[Layer]
+    layers: Sequence[Extension]
     notes: Sequence[str] = ()
-    comparisons: Sequence[dict[str, Any]] = ()
+    comparisons: Sequence[Summary] = ()
     chunks: Shape | None = None
     identity: str = ""
     clip: bool = False
@@ -62,7 +60,7 @@ class Writer:
     def start(self) -> None:
         raise NotImplementedError
 
-    def write(self, layer: int, index: Any, values: Array) -> None:
+    def write(self, layer: int, index: Index, values: Array) -> None:
         raise NotImplementedError
 
     def record(self, piece: int) -> None:
@@ -73,7 +71,7 @@ class Writer:
 
 
 def write_into(
-    path: Path, offset: int, dtype: Any, shape: Shape, index: Any, values: Array
+    path: Path, offset: int, dtype: Precision, shape: Shape, index: Index, values: Array
 ) -> None:
     """The file is mapped for one piece only, so that its pages do not pile up in memory."""
     mapped = np.memmap(path, dtype, "r+", offset, shape)
@@ -85,36 +83,3 @@ def reserve(path: Path, size: int) -> None:
     """A full disk must be an error here, and not a crash when a mapped page is written."""
     if shutil.disk_usage(path.parent).free < size:
         raise InputError(f"the disk of {path.parent} has no room for {size:,} bytes")
-
-
-def require_free(path: Path, overwrite: bool) -> None:
-    """Refuse a place where the output cannot go."""
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if path.is_dir() and not ((path / "zarr.json").exists() and path.suffix == ".zarr"):
-        raise InputError(f"cannot write {path}: it is a folder")
-    if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path} exists; pass --overwrite to replace it")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: its folder is read-only")
-
-
-@contextmanager
-def staged(path: Path, overwrite: bool, resumable: bool = False) -> Iterator[Path]:
-    """A working path that takes the name `path` if the block succeeds, and otherwise goes away."""
-    require_free(path, overwrite)
-    working = path.with_name(
-        f"{path.name}.partial" if resumable else f".deflou-{uuid.uuid4().hex}.partial"
-    )
-    try:
-        yield working
-        require_free(path, overwrite)
-        if working.is_dir() and path.is_dir():
-            old = path.rename(path.with_name(f".deflou-{uuid.uuid4().hex}.old"))
-            working.rename(path)
-            shutil.rmtree(old)
-        else:
-            working.replace(path)
-    finally:
-        if not resumable:
-            working.unlink(missing_ok=True)

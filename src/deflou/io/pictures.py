@@ -1,13 +1,12 @@
 """PNG and JPEG. The values are the stored ones: no gamma is undone."""
 
 from pathlib import Path
-from typing import Any
 
 import imagecodecs
 import numpy as np
 from PIL import Image, ImageOps
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, Index
 from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, kept_axes, require_size
 from deflou.io.output import Writer
@@ -42,11 +41,12 @@ class PngWriter(Writer):
     def start(self) -> None:
         self.values = np.empty(self.contents.layers[0].shape, np.float32)
 
-    def write(self, layer: int, index: Any, values: Array) -> None:
+    def write(self, layer: int, index: Index, values: Array) -> None:
         self.values[index] = values
 
     def finish(self) -> None:
-        like, rounded = self.contents.layers[0].like, np.rint(self.values)
+        like = self.contents.layers[0].like
+        rounded = np.rint(self.values)
         top = np.iinfo(like.data.dtype).max
         kept = np.clip(np.nan_to_num(rounded), 0, top)
         if lost := np.count_nonzero(kept != rounded):

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tifffile
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, Index
 from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, kept_axes, values
 from deflou.io.output import Writer, reserve, write_into
-from deflou.io.units import step
+from deflou.io.units import Step, step
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
@@ -30,16 +29,15 @@ _UPRIGHT = {
 }
 
 
-def _mapped(path: Path, series: int, index: Any) -> Array:
+def _mapped(path: Path, series: int, index: Index) -> Array:
     return tifffile.memmap(path, series=series, mode="r")[index]
 
 
-def _decoded(path: Path, series: int, index: Any) -> Array:
+def _decoded(path: Path, series: int, index: Index) -> Array:
     return tifffile.imread(path, series=series, level=0, selection=index)
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
-    tiff: Any
     with tifffile.TiffFile(path) as tiff:
         full = [i for i, s in enumerate(tiff.series) if not s.keyframe.is_reduced]
         paged = len(full) == len(tiff.pages) > 1 and len({tiff.series[i].shape for i in full}) == 1
@@ -47,55 +45,61 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
             first = tiff.series[0]
             data = values(path, (len(full), *first.shape), lambda: tiff.asarray(key=slice(None)))
             return ImageFile(data, "Q" + kept_axes(first.axes, first.shape))
-        if (len(full) != 1) if hdu is None else (str(hdu) not in map(str, full)):
+        matches = full if hdu is None else [i for i in full if str(i) == str(hdu)]
+        if len(matches) != 1:
             choices = "; ".join(f"{i} {tiff.series[i].shape}" for i in full)
             raise InputError(f"choose one of its images with --hdu or FILE[N]: {choices}")
-        return _series(tiff, path, full[0] if hdu is None else int(hdu))
+        return _series(tiff, path, matches[0])
 
 
-def _series(tiff: Any, path: Path, number: int) -> ImageFile:
+def _series(tiff: tifffile.TiffFile, path: Path, number: int) -> ImageFile:
     series, page = tiff.series[number], tiff.series[number].keyframe
     planes = prod(series.shape[: series.axes.index("Y")])
-    if tiff.is_imagej and planes < tiff.imagej_metadata.get("images", 1):
+    if planes < (tiff.imagej_metadata or {}).get("images", 1):
         raise InputError("the file is cut short")
     axes = "".join(a if a in "XYZTCS" else "Q" for a in kept_axes(series.axes, series.shape))
     # ImageJ's lookup tables only colour the display. A missing tag reads as min-is-white.
-    photometric = (
-        None if tiff.is_imagej or tiff.is_ome else page.tags.valueof("PhotometricInterpretation")
-    )
+    is_plain = not (tiff.is_imagej or tiff.is_ome)
+    photometric = page.tags.valueof("PhotometricInterpretation") if is_plain else None
     palette = photometric == tifffile.PHOTOMETRIC.PALETTE
     inverted = photometric == tifffile.PHOTOMETRIC.MINISWHITE and series.dtype.kind in "bu"
     has_alpha = any(x in _ALPHA for x in page.extrasamples)
     turn = _UPRIGHT.get(page.tags.valueof("Orientation"))
     part = partial(_decoded if series.dataoffset is None else _mapped, path, number)
     as_stored = not (palette or inverted or has_alpha or turn)
-    data, alpha = values(path, series.shape, series.asarray, part if as_stored else None), None
+    data = values(path, series.shape, series.asarray, part if as_stored else None)
+    alpha = None
     if turn and "Y" in axes and "X" in axes:
         y, x = axes.index("Y"), axes.index("X")
         reversed_axes = tuple(a for a, sign in zip((y, x), turn[1:], strict=True) if sign < 0)
         data = np.flip(data.swapaxes(y, x) if turn[0] else data, reversed_axes)
     if palette:
-        data, axes = (page.colormap >> 8).astype(np.uint8).T[data.astype(int)], axes + "S"
+        assert page.colormap is not None
+        colours = (page.colormap >> 8).astype(np.uint8).T
+        data = colours[data.astype(int)]
+        axes += "S"
     elif has_alpha:
-        alpha, data = data.take(-1, axes.index("S")), np.delete(data, -1, axes.index("S"))
-        axes, data = kept_axes(axes, data.shape), data.squeeze()
+        alpha = data.take(-1, axes.index("S"))
+        data = np.delete(data, -1, axes.index("S"))
+        axes = kept_axes(axes, data.shape)
+        data = data.squeeze()
     if inverted:
         data = ~data if data.dtype == bool else (1 << page.bitspersample) - 1 - data
     return ImageFile(data, axes, steps=_steps(tiff, page, number), alpha=alpha)
 
 
-def _steps(tiff: Any, page: Any, number: int) -> dict[str, tuple[float, str]]:
+def _steps(tiff: tifffile.TiffFile, page: tifffile.TiffPage, number: int) -> dict[str, Step]:
     """A plain TIFF's resolution is for printing, and says nothing of the sample."""
     found = {}
-    if tiff.is_ome:
+    if tiff.ome_metadata:
         images = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
         pixels = (images[number] if isinstance(images, list) else images)["Pixels"]
         keys = {a: (f"PhysicalSize{a}", "um") for a in "XYZ"} | {"T": ("TimeIncrement", "s")}
         found = {
             a: step(pixels.get(k), pixels.get(k + "Unit", unit)) for a, (k, unit) in keys.items()
         }
-    elif tiff.is_imagej:
-        stated, unit = tiff.imagej_metadata, tiff.imagej_metadata.get("unit")
+    elif stated := tiff.imagej_metadata:
+        unit = stated.get("unit")
         found = {a: step(r and 1 / r, unit) for a, r in zip("XY", page.resolution, strict=True)}
         found["Z"] = step(stated.get("spacing"), stated.get("zunit", unit))
         found["T"] = step(stated.get("finterval"), stated.get("tunit", "s"))
@@ -117,14 +121,15 @@ class TiffWriter(Writer):
         size = prod(layer.shape) * layer.dtype.itemsize
         axes = _named(layer.like.axes)
         reserve(self.path, size)
-        big, sizes = size > 3 << 30, {a: s for a, (s, _) in like.steps.items()}
+        big = size > 3 << 30
+        sizes = {a: s for a, (s, _) in like.steps.items()}
         ordered = axes == "".join(a for a in "TZCYX" if a in axes)
         imagej = (
             ordered and layer.dtype == np.float32 and not big and ".ome." not in self.name.lower()
         )
         stated = _metadata(like, self.contents.notes, imagej)
         rgb = axes.endswith("S") and layer.shape[-1] == 3
-        self.place: Any = tifffile.imwrite(
+        place = tifffile.imwrite(
             self.path,
             shape=layer.shape,
             dtype=layer.dtype,
@@ -138,21 +143,26 @@ class TiffWriter(Writer):
             metadata={"axes": axes} | stated,
             returnoffset=True,
         )
+        assert place is not None
+        self.offset, _ = place
         if like.header is not None and "CTYPE1" in like.header:
             self.notes.append(
                 "A TIFF holds the FITS header as text only: "
                 "write .fits to keep the coordinates in use."
             )
 
-    def write(self, layer: int, index: Any, values: Array) -> None:
+    def write(self, layer: int, index: Index, values: Array) -> None:
         own = self.contents.layers[0]
-        write_into(self.path, self.place[0], own.dtype, own.shape, index, values)
+        write_into(self.path, self.offset, own.dtype, own.shape, index, values)
 
 
-def _metadata(like: ImageFile, notes: Sequence[str], imagej: bool) -> dict[str, Any]:
+def _metadata(like: ImageFile, notes: Sequence[str], imagej: bool) -> dict[str, object]:
     header = "" if like.header is None else like.header.tostring("\n", padding=False)
     text = "".join(c for c in "\n".join([*notes, header]) if c.isprintable() or c == "\n")
-    (_, unit), (depth, _), (interval, _) = (like.steps.get(a, (None, None)) for a in "XZT")
+    sizes = {letter: size for letter, (size, _) in like.steps.items()}
+    depth, interval = sizes.get("Z"), sizes.get("T")
+    unit = like.steps["X"].unit if "X" in like.steps else None
+    stated: dict[str, object]
     if imagej:
         stated = {"Info": text, "unit": unit, "spacing": depth, "finterval": interval}
     else:

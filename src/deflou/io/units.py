@@ -1,22 +1,27 @@
-"""The units in which microscopy formats state the size of a voxel."""
+"""The units in which files state the size of a pixel."""
 
-from typing import Any
+from typing import NamedTuple
 
-_MICRONS = ("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "\\u00b5m", "micron", "microns")
-_FACTORS: dict[str, dict[str, float]] = {
-    "um": {
-        **dict.fromkeys(("nm", "nanometer"), 1e-3),
-        **dict.fromkeys((*_MICRONS, "micrometer"), 1),
-        **dict.fromkeys(("mm", "millimeter"), 1e3),
-    },
-    "s": {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60, "h": 3600},
-    "arcsec": {"arcsec": 1},
-}
+# Spellings of ImageJ and of old FITS headers that astropy does not know.
+_SPELLINGS = {"\\u00b5m": "um", "microns": "um", "sec": "s", "msec": "ms", "degrees": "deg"}
 
 
-def step(size: Any, unit: Any) -> tuple[float, str] | None:
-    """The size in one of the three units of `ImageFile.steps`, if it is a size at all."""
-    for name, factors in _FACTORS.items():
-        if isinstance(size, int | float) and size > 0 and str(unit).lower() in factors:
-            return float(size * factors[str(unit).lower()]), name
+class Step(NamedTuple):
+    """The size of a pixel along an axis, in ``um``, ``s`` or ``arcsec``."""
+
+    size: float
+    unit: str
+
+
+def step(size: object, unit: object) -> Step | None:
+    """Convert what a file states, if it is a length, a time or an angle at all."""
+    if not isinstance(size, int | float) or not size > 0 or not isinstance(unit, str):
+        return None
+    from astropy import units  # which takes a while to import
+
+    for spelling in (unit, unit.lower()):
+        stated = units.Unit(_SPELLINGS.get(spelling, spelling), parse_strict="silent")
+        for name in ("um", "s", "arcsec"):
+            if stated.is_equivalent(name):
+                return Step(float(stated.to(name, size)), name)
     return None

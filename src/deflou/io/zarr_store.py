@@ -1,43 +1,60 @@
 """Zarr arrays and OME-Zarr images."""
 
 import shutil
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import zarr
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, Index
 from deflou.core.errors import InputError
 from deflou.io.image_file import ImageFile, kept_axes, plain_axes, values
 from deflou.io.output import Writer
-from deflou.io.units import step
+from deflou.io.units import Step, step
+
+if TYPE_CHECKING:
+    from zarr.core.common import JSON
+    from zarr.types import AnyArray
 
 _KINDS = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
 _UNITS = {"um": "micrometer", "s": "second"}
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
-    node: Any = zarr.open(path, mode="r", path=None if hdu is None else str(hdu))
-    axes, steps = "", {}
+    node = zarr.open(path, mode="r", path=None if hdu is None else str(hdu))
     if isinstance(node, zarr.Group):
-        attributes: Any = dict(node.attrs)
-        if not (images := attributes.get("ome", attributes).get("multiscales")):
-            raise InputError(
-                f"choose one of its arrays with --hdu or FILE[NAME]: {', '.join(node)}"
-            )
-        finest, described = images[0]["datasets"][0], images[0].get("axes", "tczyx")
-        described = [{"name": a} if isinstance(a, str) else a for a in described]
-        axes = "".join(a["name"].upper() if a["name"].upper() in _KINDS else "Q" for a in described)
-        scale = finest.get("coordinateTransformations", [{}])[0].get("scale", ())
-        steps = {
-            a: step(size, d.get("unit")) for a, d, size in zip(axes, described, scale, strict=False)
-        }
-        node = node[finest["path"]]
-    axes = kept_axes(axes or node.attrs.get("axes") or plain_axes(node.ndim), node.shape)
-    data = values(path, node.shape, lambda: node[...], node.__getitem__)
-    return ImageFile(
-        data, axes, node.attrs.get("unit"), {a: size for a, size in steps.items() if size}
-    )
+        array, axes, steps = _finest_level(node)
+    else:
+        array = node
+        axes = str(node.attrs.get("axes") or plain_axes(node.ndim))
+        steps = {}
+    data = values(path, array.shape, partial(_part, array, ()), partial(_part, array))
+    unit = array.attrs.get("unit")
+    return ImageFile(data, kept_axes(axes, array.shape), str(unit) if unit else None, steps)
+
+
+def _part(array: "AnyArray", index: Index) -> Array:
+    return np.asarray(array[index])
+
+
+def _finest_level(group: zarr.Group) -> tuple["AnyArray", str, dict[str, Step]]:
+    """Return the first array of an OME-Zarr image, its axes and its voxel size."""
+    attributes = cast(dict[str, Any], dict(group.attrs))  # JSON, as the file has it
+    images = attributes.get("ome", attributes).get("multiscales")
+    if not images:
+        raise InputError(f"choose one of its arrays with --hdu or FILE[NAME]: {', '.join(group)}")
+    finest = images[0]["datasets"][0]
+    described = [{"name": a} if isinstance(a, str) else a for a in images[0].get("axes", "tczyx")]
+    names = [axis["name"].upper() for axis in described]
+    letters = "".join(name if name in _KINDS else "Q" for name in names)
+    scale = finest.get("coordinateTransformations", [{}])[0].get("scale", ())
+    steps = {}
+    for letter, axis, size in zip(letters, described, scale, strict=False):
+        if found := step(size, axis.get("unit")):
+            steps[letter] = found
+    return cast("AnyArray", group[finest["path"]]), letters, steps
 
 
 class ZarrWriter(Writer):
@@ -46,10 +63,11 @@ class ZarrWriter(Writer):
     resumable = True
 
     def start(self) -> None:
-        layer, self.progress = self.contents.layers[0], self.path / f"done-{self.contents.identity}"
-        self.axes = (
-            layer.like.axes if "Z" in layer.like.axes else "Z".join(layer.like.axes.rsplit("Q", 1))
-        )
+        layer = self.contents.layers[0]
+        self.progress = self.path / f"done-{self.contents.identity}"
+        self.axes = layer.like.axes
+        if "Z" not in self.axes:  # the last unnamed axis is depth
+            self.axes = "Z".join(self.axes.rsplit("Q", 1))
         self.ome = len(self.axes) > 1 and self.axes == "".join(a for a in _KINDS if a in self.axes)
         if self.path.exists() and not self.progress.exists():
             if not any(self.path.glob("done-*")):
@@ -59,7 +77,7 @@ class ZarrWriter(Writer):
         self.done = {int(marker.name) for marker in self.progress.iterdir()}
         if self.done:
             self.notes.append(f"The run was resumed, with {len(self.done)} tiles already done.")
-        self.array: Any = zarr.open_array(
+        self.array = zarr.open_array(
             self.path / "0" if self.ome else self.path,
             mode="a",
             shape=layer.shape,
@@ -69,7 +87,7 @@ class ZarrWriter(Writer):
             dimension_names=list(self.axes.lower()) if self.ome else None,
         )
 
-    def write(self, layer: int, index: Any, values: Array) -> None:
+    def write(self, layer: int, index: Index, values: Array) -> None:
         self.array[index] = values
 
     def record(self, piece: int) -> None:
@@ -77,25 +95,23 @@ class ZarrWriter(Writer):
 
     def finish(self) -> None:
         like = self.contents.layers[0].like
-        self.array.attrs.update(
-            {"axes": like.axes, "unit": like.unit, "notes": [*self.contents.notes]}
-        )
+        notes = list(self.contents.notes)
+        self.array.attrs.update({"axes": like.axes, "unit": like.unit, "notes": notes})
         if self.ome:
-            sizes = {
-                a: (size, _UNITS[unit]) for a, (size, unit) in like.steps.items() if unit in _UNITS
-            }
-            axes = [
-                {"name": a.lower(), "type": _KINDS[a]}
-                | ({"unit": sizes[a][1]} if a in sizes else {})
-                for a in self.axes
-            ]
-            scale = {"type": "scale", "scale": [sizes.get(a, [1.0])[0] for a in self.axes]}
-            image: Any = {
-                "axes": axes,
-                "datasets": [{"path": "0", "coordinateTransformations": [scale]}],
-            }
-            zarr.open_group(self.path, mode="a").attrs["ome"] = {
-                "version": "0.5",
-                "multiscales": [image],
-            }
+            zarr.open_group(self.path, mode="a").attrs["ome"] = _ome_attributes(self.axes, like)
         shutil.rmtree(self.progress)
+
+
+def _ome_attributes(letters: str, like: ImageFile) -> "JSON":
+    axes, sizes = [], []
+    for letter in letters:
+        axis = {"name": letter.lower(), "type": _KINDS[letter]}
+        size = like.steps.get(letter)
+        if size is not None and size.unit in _UNITS:
+            axis["unit"] = _UNITS[size.unit]
+            sizes.append(size.size)
+        else:
+            sizes.append(1.0)
+        axes.append(axis)
+    dataset: JSON = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": sizes}]}
+    return {"version": "0.5", "multiscales": [{"axes": axes, "datasets": [dataset]}]}

@@ -1,24 +1,39 @@
 """Check the PSFs that users pass, and give each band its own."""
 
-from typing import Any
+from collections.abc import Sequence
+from math import prod
+from typing import Literal, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from deflou.core.arrays import Array, Shape
+from deflou.core.arrays import Array, Shape, host
 from deflou.core.errors import InputError
 from deflou.core.parameters import parse
-from deflou.measurement.inputs import Image, host
+from deflou.measurement.inputs import NDData
+from deflou.measurement.pixels import Image
 from deflou.psf import FAMILIES, PsfFamily, Transfer
-from deflou.psf.prepare import prepare
+from deflou.psf.prepare import Oversampling, prepare
+
+#: An array, a transfer function, a family or its name, or ``"stars"``.
+PsfLike = ArrayLike | Transfer | PsfFamily | str
+#: One for all channels, or one for each.
+PsfsLike = PsfLike | Sequence[PsfLike]
+#: An array that is ready to use, or what is still to be fitted to the image.
+CheckedPsf = Array | PsfFamily | Literal["stars"]
 
 
 def checked_psf(
-    psf: Any, shape: Shape, oversampling: Any, periodic: bool, notes: list[str]
-) -> Array | PsfFamily | str:
-    """A prepared array; or a family with free parameters, or ``"stars"``, still to be fitted."""
+    psf: PsfLike | None, shape: Shape, oversampling: Oversampling, periodic: bool, notes: list[str]
+) -> CheckedPsf:
+    """Prepare a PSF for bands of this `shape`, and add what was done to `notes`."""
+    if psf is None:
+        raise InputError("a PSF is needed: an array, a family such as 'gaussian', or 'stars'")
     if isinstance(psf, str):
         if psf == "stars":
-            return psf
+            return "stars"
+        if psf == "none":
+            return np.ones((1,) * len(shape))
         psf = parse(psf, FAMILIES, "a PSF family")
     if isinstance(psf, PsfFamily):
         if np.any(np.not_equal(oversampling, 1)):
@@ -26,31 +41,40 @@ def checked_psf(
                 "psf_oversampling applies to arrays; give a family's sizes in the image's pixels"
             )
         return psf if psf.free else psf.array(shape)
-    if psf is None:
-        raise InputError("a PSF is needed: an array, a family such as 'gaussian', or 'stars'")
-    return prepare(
-        host(psf.data if hasattr(psf, "uncertainty") else psf), shape, oversampling, periodic, notes
-    )
+    if not isinstance(psf, Transfer):
+        psf = host(psf.data if isinstance(psf, NDData) else cast(Array, psf))
+    return prepare(psf, shape, oversampling, periodic, notes)
 
 
-def psf_per_band(psf: Any, image: Image) -> list[Any]:
-    """One PSF for all bands, or one for each: in a list, or stacked as the image's channels are."""
-    axes, shape, ndim = image.channel_axes, image.channel_shape, len(image.bands[0].shape)
-    count = int(np.prod(shape))
-    if not axes or psf is None or isinstance(psf, str | PsfFamily | Transfer):
-        return [psf] * count
-    named = isinstance(psf, list | tuple) and isinstance(psf[0], str | PsfFamily | Transfer)
-    if isinstance(psf, list | tuple) and (named or np.ndim(psf[0]) == ndim):
-        each = list(psf)
+def psf_per_band(psfs: PsfsLike | None, image: Image) -> list[PsfLike | None]:
+    """Take one PSF for all bands, or one for each: in a list, or stacked as the channels are."""
+    shape = image.channel_shape
+    ndim = len(image.band_shape)
+    count = prod(shape)
+    if not shape or psfs is None or _is_named(psfs):
+        return [cast(PsfLike, psfs)] * count
+    each: list[PsfLike | None]
+    if isinstance(psfs, list | tuple) and (_is_named(psfs[0]) or np.ndim(psfs[0]) == ndim):
+        each = list(psfs)
     else:
-        array = np.asarray(host(psf))
-        if array.ndim <= ndim or array.squeeze().ndim <= ndim < array.ndim - 1 or len(array) == 1:
-            return [array] * count
-        if array.ndim == ndim + len(axes) and tuple(array.shape[a] for a in axes) == shape:
-            array = np.moveaxis(array, axes, range(len(axes))).reshape(
-                count, *np.delete(array.shape, axes)
-            )
-        each = list(array)
-    if len(each) not in (count, shape[-1]):
+        each = list(_unstacked(np.asarray(host(cast(Array, psfs))), image))
+    if len(each) not in (1, count, shape[-1]):
         raise InputError(f"there are {len(each)} PSFs for {shape[-1]} channels")
     return each * (count // len(each))
+
+
+def _is_named(psf: object) -> bool:
+    return isinstance(psf, str | PsfFamily | Transfer)
+
+
+def _unstacked(array: Array, image: Image) -> list[Array]:
+    axes = image.channel_axes
+    ndim = len(image.band_shape)
+    padded_with_ones = array.squeeze().ndim <= ndim < array.ndim - 1
+    if array.ndim <= ndim or padded_with_ones or len(array) == 1:
+        return [array]
+    laid_out_as_image = array.ndim == len(image.shape)
+    if laid_out_as_image and tuple(array.shape[a] for a in axes) == image.channel_shape:
+        channels_first = np.moveaxis(array, axes, range(len(axes)))
+        return list(channels_first.reshape(-1, *channels_first.shape[len(axes) :]))
+    return list(array)

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from deflou.core.arrays import Array, Region, Shape
+from deflou.core.arrays import Array, Precision, Region, Shape
 from deflou.core.grid import Frame
+from deflou.measurement.operators import Blur
+
+_ALWAYS_FILLED = 3  # pixels from good ones, which the prior bridges even without blur
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +38,26 @@ class Observation:
     bad: Array | None = None
     variance: Array | None = None
     periodic: bool = False
-    device: Any = None
+    device: Array | None = None
 
     @cached_property
-    def frame(self) -> Frame:
+    def operator(self) -> Blur:
+        """The map from a scene to these data."""
         shape = self.data.shape
-        return Frame(shape, shape) if self.periodic else Frame.around(shape, margins(self.psf))
+        frame = Frame(shape, shape) if self.periodic else Frame.around(shape, margins(self.psf))
+        return Blur(self.psf, frame)
 
-    @property
-    def good_values(self) -> Array:
-        return self.data if self.bad is None else self.data[~self.bad]
+    def good(self, values: Array) -> Array:
+        """Return the `values` at the pixels that are not bad."""
+        return values if self.bad is None else values[~self.bad]
+
+    def astype(self, dtype: Precision) -> "Observation":
+        """Return the same in another precision."""
+        variance = None if self.variance is None else self.variance.astype(dtype, copy=False)
+        return replace(self, data=self.data.astype(dtype, copy=False), variance=variance)
 
     def __getitem__(self, region: Region) -> "Observation":
-        """A part of the frame; its edges are real ones."""
+        """Return a part of the frame; its edges are real ones."""
         data = self.data[region]
         if data.shape == self.data.shape:
             return self
@@ -58,7 +67,7 @@ class Observation:
 
 
 def reach(psf: Array, ignored: float) -> Shape:
-    """Along each axis, the radius that holds all but the share `ignored` of the light."""
+    """Return the radius along each axis that holds all but the share `ignored` of the light."""
     radii = []
     for axis, n in enumerate(psf.shape):
         profile = np.moveaxis(abs(psf), axis, 0).reshape(n, -1).sum(1)
@@ -68,10 +77,17 @@ def reach(psf: Array, ignored: float) -> Shape:
 
 
 def margins(psf: Array) -> Shape:
-    """Wide enough that no light wraps around, and that each edge has its own unseen neighbours."""
-    return tuple(np.maximum(reach(psf, 1e-5), np.multiply(2, reach(psf, 0.05))).tolist())
+    """Return widths at which no light wraps around, and each edge has its own neighbours."""
+    radii = zip(reach(psf, 1e-5), reach(psf, 0.05), strict=True)
+    return tuple(max(everything, 2 * most) for everything, most in radii)
 
 
 def beyond_reach(bad: Array, psf: Array) -> Array:
-    """The bad pixels with no good one within the PSF's array."""
-    return ndimage.minimum_filter(bad, [n | 1 for n in psf.shape], mode="nearest")
+    """Mark the holes that are too wide to fill in, up to their rims.
+
+    Such a hole has pixels that send under a hundredth of their light to good ones.
+    """
+    radii = zip(reach(psf, 0.01), bad.shape, strict=True)
+    sides = [min(2 * max(radius, _ALWAYS_FILLED) + 1, n | 1) for radius, n in radii]
+    middles = ndimage.minimum_filter(bad, sides, mode="nearest")
+    return np.asarray(ndimage.maximum_filter(middles, sides, mode="nearest"))

@@ -1,111 +1,159 @@
 """Rank models of a file, compare two files, and check one."""
 
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import deflou
 from deflou import report
+from deflou.core.arrays import Array, result_type
+from deflou.core.choices import Boundary, Measure, Method, Neighbourhood
 from deflou.core.errors import InputError
-from deflou.core.grid import whole
+from deflou.evidence.scores import Selection
+from deflou.io import ImageFile, read
 from deflou.io.image_file import require_size
 from deflou.measurement.blurs import psf_per_band
 from deflou.measurement.inputs import checked_image
 from deflou.pipeline.outcome import Outcome, Outputs
 from deflou.pipeline.restore_files import Restorer
-from deflou.pipeline.sources import Sources, grey
-from deflou.psf.prepare import binned
-from deflou.restoration.restoring import Restoration
+from deflou.pipeline.sources import Opened, Sources, grey
 
 
-def select_file(name: str, sources: Sources, options: dict[str, Any], outputs: Outputs) -> Outcome:
-    """Rank models on each channel; or, given several PSFs for one channel, the PSFs."""
-    outputs.claim([], [name, *sources.names])
-    opened = sources.open(name)
-    require_size(opened.file.data.shape, 1 << 26)
-    bands, selections = opened.image.bands, list[deflou.Selection]()
-    rivals = len(sources.psfs) > 1 and len(bands) == 1
-    for band, psf in zip(
-        bands, [None] if rivals else psf_per_band(opened.psf, opened.image), strict=True
-    ):
-        data, bad, variance = band.read(whole(band.shape))
-        if rivals:
-            psfs = [
-                binned(x, opened.oversampling, []) if isinstance(x, np.ndarray) else x
-                for x in opened.psfs
-            ]
-            found = deflou.select_psf(
-                data, psfs, mask=bad, boundary=options["boundary"], rng=options["rng"]
-            )
-            labels = zip(sources.psfs, found.priors, strict=True)
-            found = replace(found, priors=tuple(a if isinstance(b, str) else b for a, b in labels))
-        else:
-            oversampling = opened.oversampling
-            found = deflou.select_model(
-                data, psf, mask=bad, variance=variance, psf_oversampling=oversampling, **options
-            )
-        selections.append(
-            found
-            if len(bands) == 1
-            else replace(found, title=f"model of channel {len(selections)}")
+@dataclass(frozen=True, kw_only=True)
+class FileSelector:
+    """How to rank, as for `select_model`."""
+
+    sources: Sources
+    priors: Sequence[str] | None
+    noises: Sequence[str] | None
+    method: Method
+    boundary: Boundary
+    mean: float | None
+    seed: int
+
+    def run(self, name: str, outputs: Outputs) -> Outcome:
+        """Rank models on each channel; or, given several PSFs for one channel, the PSFs."""
+        outputs.claim([], [name, *self.sources.names])
+        opened = self.sources.open(name)
+        require_size(opened.file.data.shape, 1 << 26)
+        bands = opened.image.bands
+        rivals = len(self.sources.psfs) > 1 and len(bands) == 1
+        selections = [self._rank_psfs(opened)] if rivals else self._rank_models(opened)
+        outcome = Outcome(opened.notes, [selection.summary() for selection in selections])
+        return outputs.finish(
+            outcome, lambda: report.selection_page(name, bands[0].read().data, outcome.comparisons)
         )
-    outcome = Outcome(opened.notes, [selection.summary() for selection in selections])
-    return outputs.finish(outcome, lambda: report.selection_page(name, data, outcome.comparisons))
+
+    def _rank_psfs(self, opened: Opened) -> Selection:
+        data, bad, _ = opened.image.bands[0].read()
+        found = deflou.select_psf(
+            data,
+            opened.psfs(),
+            mask=bad,
+            boundary=self.boundary,
+            psf_oversampling=opened.oversampling,
+            rng=self.seed,
+        )
+        pairs = zip(self.sources.psfs, found.priors, strict=True)
+        names = (given if isinstance(fitted, str) else fitted for given, fitted in pairs)
+        return replace(found, priors=tuple(names))
+
+    def _rank_models(self, opened: Opened) -> list[Selection]:
+        bands = opened.image.bands
+        psfs = psf_per_band(opened.psf(), opened.image)
+        selections = []
+        for number, (band, psf) in enumerate(zip(bands, psfs, strict=True)):
+            assert psf is not None
+            data, bad, variance = band.read()
+            found = deflou.select_model(
+                data,
+                psf,
+                priors=self.priors,
+                noises=self.noises,
+                boundary=self.boundary,
+                mask=bad,
+                variance=variance,
+                mean=self.mean,
+                method=self.method,
+                psf_oversampling=opened.oversampling,
+                rng=self.seed,
+            )
+            title = "model" if len(bands) == 1 else f"model of channel {number}"
+            selections.append(replace(found, title=title))
+        return selections
 
 
-def compare_files(
-    names: tuple[str, str],
-    sources: Sources,
-    options: dict[str, Any],
-    picture: Path | None,
-    outputs: Outputs,
-) -> Outcome:
-    outputs.claim([_png(picture)], [*names, sources.mask])
-    files = [deflou.read(name, sources.hdu) for name in names]
-    if len(units := {file.unit.lower() for file in files if file.unit}) > 1:
-        raise InputError(f"the images must have one unit, got {' and '.join(sorted(units))}")
-    a, b = (_stacked(file, sources) for file in files)
-    mask = None if sources.mask is None else grey(deflou.read(sources.mask))
-    found = deflou.compare(a, b, mask=mask, channel_axis=0, **options)
-    values = {
-        "divergence": found.divergence,
-        "error": found.error,
-        "per_scale": found.per_scale.tolist(),
-    }
-    outputs.save_bytes(picture, lambda: report.map_picture(found.map, "local value, in nats"))
-    outcome = Outcome([found.verdict], values=values | {"measure": found.measure})
-    return outputs.finish(
-        outcome,
-        lambda: report.comparison_page(names, a[0].filled(np.nan), b[0].filled(np.nan), found),
-    )
+@dataclass(frozen=True, kw_only=True)
+class FileComparer:
+    """How to compare, as for `compare`."""
+
+    sources: Sources
+    measure: Measure
+    wavelet: str
+    decimated: bool
+    neighbourhood: Neighbourhood
+    k: int
+    weights: Sequence[float]
+    seed: int
+
+    def run(self, names: tuple[str, str], picture: Path | None, outputs: Outputs) -> Outcome:
+        """Compare two files, and draw where they differ in `picture`."""
+        outputs.claim([_png(picture)], [*names, self.sources.mask])
+        files = [read(name, self.sources.hdu) for name in names]
+        units = sorted({file.unit.lower() for file in files if file.unit})
+        if len(units) > 1:
+            raise InputError(f"the images must have one unit, got {' and '.join(units)}")
+        a, b = map(self._stacked, files)
+        found = deflou.compare(
+            a,
+            b,
+            measure=self.measure,
+            wavelet=self.wavelet,
+            decimated=self.decimated,
+            neighbourhood=self.neighbourhood,
+            k=self.k,
+            weights=self.weights,
+            mask=None if self.sources.mask is None else grey(read(self.sources.mask)),
+            channel_axis=0,
+            rng=self.seed,
+        )
+        values = {
+            "divergence": found.divergence,
+            "error": found.error,
+            "per_scale": found.per_scale.tolist(),
+            "measure": found.measure,
+        }
+        outputs.save_bytes(picture, lambda: report.map_picture(found.map, "local value, in nats"))
+        outcome = Outcome([found.verdict], values=values)
+        return outputs.finish(outcome, lambda: report.comparison_page(names, a[0], b[0], found))
+
+    def _stacked(self, file: ImageFile) -> Array:
+        """Return all channels on one first axis, with NaN at the file's bad pixels."""
+        given = self.sources.channel_axis
+        named = file.channel_axes if given is None else given
+        axes = checked_image(file.data, channel_axis=named).channel_axes
+        values = file.data.astype(result_type(file.data.dtype))
+        if file.mask is not None:
+            values[file.mask != 0] = np.nan
+        values = np.moveaxis(values, axes, range(len(axes)))
+        return values.reshape(-1, *values.shape[len(axes) :])
 
 
-def _stacked(file: Any, sources: Sources) -> Any:
-    """A masked array with all channels on one first axis."""
-    axes = file.channel_axes if sources.channel_axis is None else tuple(sources.channel_axis)
-    axes = checked_image(file.data, channel_axis=axes).channel_axes
-    values = np.ma.array(
-        file.data.astype(np.promote_types(file.data.dtype, np.float32)), mask=file.mask
-    )
-    values = np.moveaxis(values, axes, range(len(axes)))
-    return values.reshape(-1, *values.shape[len(axes) :])
+def check_file(name: str, restorer: Restorer, picture: Path | None, outputs: Outputs) -> Outcome:
+    """Check a residual; or, given a PSF or a model, restore the image and check its own."""
+    from deflou.checking.residuals import check_image  # numba takes a while to import
+    from deflou.restoration.fit_check import check_fit
 
-
-def check_file(
-    name: str, restorer: Restorer, noise: str, picture: Path | None, outputs: Outputs
-) -> Outcome:
-    """Check a residual; or, given a PSF, restore the image and check what that leaves."""
-    outputs.claim([_png(picture)], [name, *restorer.sources.names])
-    opened = restorer.sources.open(name)
+    outputs.claim([_png(picture)], [name, *restorer.inputs])
+    opened = restorer.open(name)
     require_size(opened.file.data.shape, 1 << 28)
-    if restorer.sources.psfs:
+    if restorer.sources.psfs or restorer.model:
         job, outcome = restorer.prepare(opened)
-        found = Restoration.of(job).check()
+        found = check_fit(job)
     else:
-        from deflou.checking.residuals import check_image
-
+        noise = restorer.settings.noise
         found = check_image(opened.image, "white" if noise == "auto" else noise)
         outcome = Outcome(opened.notes)
     outcome.notes.append(found.verdict)

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
+from deflou.core.staging import require_free, staged
+from deflou.evidence.scores import Summary
 from deflou.io import ImageFile, writer_for
 from deflou.io.formats import split_hdu
-from deflou.io.output import Contents, Layer, Writer, require_free, staged
+from deflou.io.output import Contents, Extension, Writer
 
 if TYPE_CHECKING:
     from deflou.report.page import Page
@@ -21,9 +23,14 @@ class Outcome:
     """Plain values, fit for JSON: sentences, the summaries of comparisons, and named figures."""
 
     notes: list[str] = field(default_factory=list)
-    comparisons: list[dict[str, Any]] = field(default_factory=list)
-    values: dict[str, Any] = field(default_factory=dict)
+    comparisons: list[Summary] = field(default_factory=list)
+    values: dict[str, object] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, object]:
+        """Return the named figures, followed by the rest."""
+        rest = {"notes": self.notes, "comparisons": self.comparisons, "written": self.written}
+        return self.values | rest
 
 
 @dataclass
@@ -36,7 +43,7 @@ class Outputs:
     clip: bool = False
     written: list[str] = field(default_factory=list)
 
-    def claim(self, paths: Iterable[Path | None], inputs: Iterable[Any]) -> None:
+    def claim(self, paths: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
         """Refuse, before any work, outputs that could not be written or would destroy an input."""
         taken = {split_hdu(name)[0].resolve() for name in inputs if name}
         for path in filter(None, [*paths, self.report]):
@@ -47,7 +54,7 @@ class Outputs:
 
     @contextmanager
     def writing(self, path: Path, contents: Contents, notes: list[str]) -> Iterator[Writer]:
-        """The writer's own remarks are added to `notes`."""
+        """Give a writer for the block; its own remarks are added to `notes`."""
         kind = writer_for(path)
         kind.check(contents.layers[0].like)
         with staged(path, self.overwrite, kind.resumable) as working:
@@ -60,12 +67,14 @@ class Outputs:
     def save_array(
         self, path: Path | None, values: Array, like: ImageFile, notes: list[str]
     ) -> None:
+        """Write a whole array, if there is a `path`."""
         if path:
-            contents = Contents([Layer("", values.shape, values.dtype, like)], clip=self.clip)
+            contents = Contents([Extension("", values.shape, values.dtype, like)], clip=self.clip)
             with self.writing(path, contents, notes) as writer:
-                writer.write(0, ..., values)
+                writer.write(0, (), values)
 
     def save_bytes(self, path: Path | None, make: Callable[[], bytes]) -> None:
+        """Write what `make` gives, if there is a `path`."""
         if path:
             with staged(path, self.overwrite) as working:
                 working.write_bytes(make())
@@ -73,8 +82,10 @@ class Outputs:
 
     def finish(self, outcome: Outcome, page: Callable[[], "Page"]) -> Outcome:
         """Write the report, if one was asked for."""
-        self.save_bytes(
-            self.report, lambda: page().html(outcome.notes, self.command).encode(errors="replace")
-        )
+
+        def html() -> bytes:
+            return page().html(outcome.notes, self.command).encode(errors="replace")
+
+        self.save_bytes(self.report, html)
         outcome.written = self.written
         return outcome

@@ -1,64 +1,88 @@
 """Separate a cube, or one file per band, into one FITS extension per component."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from deflou import report
 from deflou.core.arrays import Array
+from deflou.core.choices import Boundary, ComponentPrior, DataTerm
 from deflou.core.errors import InputError
-from deflou.core.grid import whole
 from deflou.io import ImageFile, writer_for
-from deflou.io.fits_header import sky_offset
+from deflou.io.fits_header import of_one_band, sky_offset
 from deflou.io.image_file import plain_axes, require_size
 from deflou.io.mixing_table import read_mixing
-from deflou.io.output import Contents, Layer
-from deflou.measurement.blurs import psf_per_band
+from deflou.io.output import Contents, Extension
+from deflou.measurement.blurs import PsfLike, psf_per_band
 from deflou.mixing import Mixing
 from deflou.pipeline.outcome import Outcome, Outputs
 from deflou.pipeline.sources import Opened, Sources
-from deflou.psf.prepare import binned
-from deflou.separation.separating import Separation, separate
+from deflou.separation.separating import separate
+from deflou.separation.separation_result import Separation
 
 
-def separate_files(
-    names: Sequence[str],
-    sources: Sequence[Sources],
-    mixing: Path | Mixing,
-    options: dict[str, Any],
-    output: Path,
-    outputs: Outputs,
-) -> Outcome:
-    """`sources` has an entry for each name."""
-    table = mixing if isinstance(mixing, Path) else None
-    outputs.claim([output], [*names, table, *(x for each in sources for x in each.names)])
-    if not writer_for(output).layered:
-        raise InputError(f"the components need a FITS file, got {output}")
-    matrix, labels = read_mixing(mixing) if isinstance(mixing, Path) else (mixing, _labels(mixing))
-    opened = [each.open(name) for name, each in zip(names, sources, strict=True)]
-    if len(opened) == 1 and not opened[0].image.channel_axes and len(opened[0].file.axes) > 2:
-        opened = [replace(sources[0], channel_axis=[0]).open(names[0])]
-    _require_one_grid(names, opened)
-    data, bad, variance = _stacked(opened)
-    psfs = [psf for each in opened for psf in _psfs(each)]
-    result = separate(data, psfs, matrix, mask=bad, variance=variance, **options)
-    outcome = _outcome(result, labels, [note for each in opened for note in each.notes])
-    layers = _layers(result, labels, _band_like(opened[0]), matrix)
-    contents = Contents(layers, tuple(outcome.notes), outcome.comparisons)
-    with outputs.writing(output, contents, outcome.notes) as writer:
-        for number, (image, std) in enumerate(zip(result.components, result.std, strict=True)):
-            writer.write(2 * number, ..., image)
-            writer.write(2 * number + 1, ..., std)
-    return outputs.finish(outcome, lambda: report.separation_page(result, labels, data))
+@dataclass(frozen=True, kw_only=True)
+class FileSeparator:
+    """How to separate, as for `separate`. `sources` has an entry for each file of bands."""
+
+    sources: Sequence[Sources]
+    mixing: Path | Mixing
+    priors: ComponentPrior | Sequence[ComponentPrior]
+    boundary: Boundary
+    data_term: DataTerm
+    seed: int
+
+    def run(self, names: Sequence[str], output: Path, outputs: Outputs) -> Outcome:
+        """Separate the bands in these files."""
+        table = self.mixing if isinstance(self.mixing, Path) else None
+        outputs.claim([output], [*names, table, *(x for each in self.sources for x in each.names)])
+        if not writer_for(output).layered:
+            raise InputError(f"the components need a FITS file, got {output}")
+        mixing: Array | Mixing
+        if isinstance(self.mixing, Path):
+            mixing, labels = read_mixing(self.mixing)
+        else:
+            mixing, labels = self.mixing, _labels(self.mixing)
+        opened = self._opened(names)
+        data, bad, variance = _stacked(opened)
+        psfs = [psf for each in opened for psf in psf_per_band(each.psf(), each.image)]
+        result = separate(
+            data,
+            cast(list[PsfLike], psfs),
+            mixing,
+            priors=self.priors,
+            boundary=self.boundary,
+            mask=bad,
+            variance=variance,
+            psf_oversampling=[each.oversampling for each in opened for _ in each.image.bands],
+            data_term=self.data_term,
+            rng=self.seed,
+        )
+        outcome = _outcome(result, labels, [note for each in opened for note in each.notes])
+        layers = _layers(result, labels, _band_like(opened[0]), mixing)
+        contents = Contents(layers, tuple(outcome.notes), outcome.comparisons)
+        with outputs.writing(output, contents, outcome.notes) as writer:
+            for number, (image, std) in enumerate(zip(result.components, result.std, strict=True)):
+                writer.write(2 * number, (), image)
+                writer.write(2 * number + 1, (), std)
+        return outputs.finish(outcome, lambda: report.separation_page(result, labels, data))
+
+    def _opened(self, names: Sequence[str]) -> list[Opened]:
+        opened = [each.open(name) for name, each in zip(names, self.sources, strict=True)]
+        first = opened[0]
+        is_plain_cube = not first.image.channel_axes and len(first.file.axes) > 2
+        if len(opened) == 1 and is_plain_cube:
+            opened = [replace(self.sources[0], channel_axis=[0]).open(names[0])]
+        _require_one_grid(names, opened)
+        return opened
 
 
 def _stacked(opened: Sequence[Opened]) -> tuple[Array, Array, Array | None]:
-    """The values, the bad pixels and the variances of all bands."""
-    bands = (band.read(whole(band.shape)) for each in opened for band in each.image.bands)
+    """Return the values, the bad pixels and the variances of all bands."""
+    bands = (band.read() for each in opened for band in each.image.bands)
     values, masks, variances = zip(*bands, strict=True)
 
     def filled(arrays: Sequence[Array | None], default: float) -> Array:
@@ -69,66 +93,61 @@ def _stacked(opened: Sequence[Opened]) -> tuple[Array, Array, Array | None]:
 
 
 def _outcome(result: Separation, labels: list[str], found: list[str]) -> Outcome:
-    checks, notes = result.check(), [*dict.fromkeys(found), *result.notes]
+    checks = result.check()
+    notes = [*dict.fromkeys(found), *result.notes]
     notes += [f"{x} was taken as {prior}." for x, prior in zip(labels, result.priors, strict=True)]
     for band, (std, check) in enumerate(zip(result.noise_std, checks, strict=True)):
         notes.append(f"Band {band}: noise of {std:.3g}. {check.verdict}")
     named = zip(labels, result.selection, strict=False)
-    values = {
+    summaries = [replace(found, title=f"prior of {label}").summary() for label, found in named]
+    values: dict[str, object] = {
         "components": labels,
         "priors": result.priors,
         "mixing": result.mixing.tolist(),
         "noise_std": result.noise_std.tolist(),
         "p_values": [check.p_value for check in checks],
     }
-    return Outcome(notes, [s.summary() | {"title": f"prior of {x}"} for x, s in named], values)
+    return Outcome(notes, summaries, values)
 
 
-def _layers(result: Separation, labels: list[str], like: ImageFile, mixing: Any) -> list[Layer]:
-    shape, dtype, layers = result.components.shape[1:], result.components.dtype, []
+def _layers(
+    result: Separation, labels: list[str], like: ImageFile, mixing: Array | Mixing
+) -> list[Extension]:
+    shape, dtype = result.components.shape[1:], result.components.dtype
+    layers = []
     for number, (label, prior) in enumerate(zip(labels, result.priors, strict=True)):
         own = replace(like, unit=_unit(like.unit, mixing, number))
-        keywords = {"UTYPE": "StdDevUncertainty", "EXTVER": number + 1}
-        layers.append(Layer(label.upper(), shape, dtype, own, {"DFPRIOR": prior}))
-        layers.append(Layer("UNCERT", shape, dtype, own, keywords))
+        keywords: dict[str, str | int] = {"UTYPE": "StdDevUncertainty", "EXTVER": number + 1}
+        layers.append(Extension(label.upper(), shape, dtype, own, {"DFPRIOR": prior}))
+        layers.append(Extension("UNCERT", shape, dtype, own, keywords))
     return layers
 
 
 def _labels(mixing: Mixing) -> list[str]:
+    """Name the components after their laws, with numbers where a law occurs twice."""
     kinds = [type(law).__name__.lower() for law in mixing.laws]
-    return [
-        kind + str(kinds[:i].count(kind) + 1) * (kinds.count(kind) > 1)
-        for i, kind in enumerate(kinds)
-    ]
+    labels = []
+    for place, kind in enumerate(kinds):
+        number = kinds[: place + 1].count(kind)
+        labels.append(f"{kind}{number}" if kinds.count(kind) > 1 else kind)
+    return labels
 
 
-def _unit(unit: str | None, mixing: Any, component: int) -> str | None:
+def _unit(unit: str | None, mixing: Array | Mixing, component: int) -> str | None:
     """The CMB and the SZ effect are temperatures, whatever the bands are."""
-    if (
-        isinstance(mixing, Mixing)
-        and mixing.unit != "K_CMB"
-        and not mixing.laws[component].relative
-    ):
-        return unit and f"{unit} K_CMB / ({mixing.unit})"
-    return unit
-
-
-def _psfs(opened: Opened) -> list[Any]:
-    each = psf_per_band(opened.psf, opened.image)
-    return [
-        binned(x, opened.oversampling, opened.notes) if isinstance(x, np.ndarray) else x
-        for x in each
-    ]
+    if not isinstance(mixing, Mixing) or mixing.laws[component].relative or mixing.unit == "K_CMB":
+        return unit
+    return unit and f"{unit} K_CMB / ({mixing.unit})"
 
 
 def _require_one_grid(names: Sequence[str], opened: Sequence[Opened]) -> None:
-    first, shape = opened[0].file, opened[0].image.bands[0].shape
+    first, shape = opened[0].file, opened[0].image.band_shape
     for name, each in zip(names, opened, strict=True):
         require_size(each.file.data.shape)
-        if each.image.bands[0].shape != shape:
+        if each.image.band_shape != shape:
             raise InputError(
                 f"the bands must share one grid, but {name} has the shape "
-                f"{each.image.bands[0].shape} and {names[0]} has {shape}"
+                f"{each.image.band_shape} and {names[0]} has {shape}"
             )
         if (apart := sky_offset(first.header, each.file.header, shape)) > 0.1:
             raise InputError(
@@ -143,16 +162,8 @@ def _require_one_grid(names: Sequence[str], opened: Sequence[Opened]) -> None:
 
 
 def _band_like(opened: Opened) -> ImageFile:
-    """The calibration of one band, without what describes that band alone."""
-    file, ndim = opened.file, len(opened.image.bands[0].shape)
-    header = None if file.header is None else file.header.copy()
-    for key in list(header or ()):
-        axes = re.fullmatch(
-            r"(?:C(?:TYPE|RVAL|RPIX|DELT|UNIT|ROTA)|PC|CD|PV)0*(\d)(?:_?0*(\d))?", key
-        )
-        extra = axes and max(int(x or 0) for x in axes.groups()[: 1 if key[1] == "V" else 2]) > ndim
-        if header and (
-            extra or key in ("WCSAXES", "BMAJ", "BMIN", "BPA", "BAND", "FILTER", "DFAXES")
-        ):
-            header.remove(key, ignore_missing=True, remove_all=True)
+    """Return the calibration of one band, without what describes that band alone."""
+    file = opened.file
+    ndim = len(opened.image.band_shape)
+    header = None if file.header is None else of_one_band(file.header, ndim)
     return ImageFile(file.data, plain_axes(ndim), file.unit, file.steps, header=header)

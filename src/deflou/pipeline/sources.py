@@ -3,15 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.io import ImageFile, open_image, read
 from deflou.io.formats import split_hdu, suffix_of
-from deflou.measurement.inputs import Image, checked_image
+from deflou.io.image_file import UncertaintyKind
+from deflou.io.units import Step
+from deflou.measurement.blurs import PsfLike, PsfsLike
+from deflou.measurement.inputs import checked_image
+from deflou.measurement.pixels import Image, loaded
 from deflou.psf import FAMILIES, Transfer
+from deflou.psf.prepare import Oversampling
+
+#: A PSF as it was given: a file, a transfer function, or a word.
+GivenPsf = ImageFile | Transfer | str
+_WORDS = ("stars", "none")
+_UNKNOWN_STEP = Step(1.0, "")
 
 
 @dataclass(frozen=True)
@@ -20,40 +30,51 @@ class Sources:
 
     psfs: Sequence[str] = ()
     mask: str | None = None
-    uncertainty: dict[str, str] = field(default_factory=dict)
+    uncertainty: dict[UncertaintyKind, str] = field(default_factory=dict)
     hdu: str | None = None
     channel_axis: Sequence[int] | None = None
     psf_oversampling: Sequence[float] | None = None
     transfer: bool = False
 
     @property
-    def names(self) -> list[Any]:
+    def names(self) -> list[str | None]:
+        """Everything that may name a file."""
         return [*self.psfs, self.mask, *self.uncertainty.values()]
 
-    def open(self, name: str) -> "Opened":
-        file, notes = open_image(name, self.hdu), []
-        mask = file.mask if self.mask is None else grey(open_image(self.mask))
+    def open(self, name: str, flat_model: bool = False) -> "Opened":
+        """Open the image with its companions. `flat_model` says that a 2-D model will serve it."""
+        file = open_image(name, self.hdu)
+        notes = []
         uncertainty = {kind: _number_or_map(text) for kind, text in self.uncertainty.items()}
         if not uncertainty and file.uncertainty:
-            uncertainty = file.uncertainty
+            uncertainty |= file.uncertainty
             notes.append("The file's own uncertainty was used.")
-        if file.mask is not None and self.mask is not None and mask.shape == file.mask.shape:
-            mask = (mask[...] != 0) | (file.mask[...] != 0)
         blurs = [_psf(text, self.transfer) for text in self.psfs]
-        axes = self._channel_axes(file, blurs, notes)
-        image = checked_image(file.data, mask=mask, channel_axis=axes, **uncertainty)
+        flat = all(map(_is_flat, blurs)) if blurs else flat_model or file.beam is not None
+        image = checked_image(
+            file.data,
+            mask=self._mask(file),
+            variance=uncertainty.get("variance"),
+            std=uncertainty.get("std"),
+            inverse_variance=uncertainty.get("inverse_variance"),
+            channel_axis=self._channel_axes(file, flat, notes),
+        )
         return Opened(file, image, blurs, self.psf_oversampling, notes)
 
-    def _channel_axes(self, file: ImageFile, blurs: list[Any], notes: list[str]) -> Sequence[int]:
+    def _mask(self, file: ImageFile) -> Array | None:
+        if self.mask is None:
+            return file.mask
+        given = grey(open_image(self.mask))
+        if file.mask is None or given.shape != file.mask.shape:
+            return given
+        return np.logical_or(loaded(given), loaded(file.mask))
+
+    def _channel_axes(self, file: ImageFile, flat: bool, notes: list[str]) -> Sequence[int]:
         if self.channel_axis is not None:
             return self.channel_axis
         axes = file.channel_axes
-        depth = [i for i in range(len(file.axes)) if i not in axes and file.axes[i] not in "YX"]
-        flat = all(
-            len(b.axes) - len(b.channel_axes) == 2 if isinstance(b, ImageFile) else False
-            for b in blurs
-        )
-        if depth and flat and (blurs or file.beam):
+        depth = [i for i, letter in enumerate(file.axes) if i not in axes and letter not in "YX"]
+        if depth and flat:
             notes.append("The PSF is flat, so each plane was taken on its own.")
             return sorted([*axes, *depth])
         return axes
@@ -61,86 +82,83 @@ class Sources:
 
 @dataclass(frozen=True, eq=False)
 class Opened:
-    """An image with its PSFs as given: files, transfer functions, or the names of families."""
+    """An image with its PSFs as given."""
 
     file: ImageFile
     image: Image
-    blurs: list[Any]
+    blurs: list[GivenPsf]
     stated_oversampling: Sequence[float] | None
     notes: list[str]
 
-    @property
-    def psfs(self) -> list[Any]:
-        if not self.blurs:
-            if self.file.beam is None:
-                raise InputError(
-                    "a PSF is needed, as the file states no beam: pass --psf with a file, "
-                    "a family such as gaussian, or stars"
-                )
-            self.notes.append(f"The PSF is the header's beam, {self.file.beam}.")
-            return [self.file.beam]
-        return [_channels_first(b) if isinstance(b, ImageFile) else b for b in self.blurs]
+    def psfs(self) -> list[PsfLike]:
+        """Return the PSFs given, or else the header's beam."""
+        if self.blurs:
+            return [_channels_first(b) if isinstance(b, ImageFile) else b for b in self.blurs]
+        if self.file.beam is None:
+            raise InputError(
+                "a PSF is needed, as the file states no beam: pass --psf with a file, "
+                "a family such as gaussian, stars, or none"
+            )
+        self.notes.append(f"The PSF is the header's beam, {self.file.beam}.")
+        return [self.file.beam]
 
-    @property
-    def psf(self) -> Any:
-        """One for all channels, or a list with one for each."""
-        psfs = self.psfs
+    def psf(self) -> PsfsLike:
+        """Return one for all channels, or a list with one for each."""
+        psfs = self.psfs()
         if len(psfs) > 1 and not self.image.channel_axes:
             raise InputError(f"there are {len(psfs)} PSFs, but the image has one channel")
         return psfs[0] if len(psfs) == 1 else psfs
 
     @property
-    def oversampling(self) -> Any:
-        """As stated, or else from the pixel sizes of the image and the PSF."""
+    def oversampling(self) -> Oversampling:
+        """The PSFs' oversampling as stated, or else from the pixel sizes."""
         if self.stated_oversampling is not None:
             return self.stated_oversampling
-        letters = [
-            a.replace("Q", "Z")
-            for i, a in enumerate(self.file.axes)
-            if i not in self.image.channel_axes
-        ]
-        found = {
-            tuple(_ratio(self.file, b, a) for a in letters)
-            for b in self.blurs
-            if isinstance(b, ImageFile)
-        }
+        spatial = [a for i, a in enumerate(self.file.axes) if i not in self.image.channel_axes]
+        letters = "".join(spatial).replace("Q", "Z")
+        files = [blur for blur in self.blurs if isinstance(blur, ImageFile)]
+        found = {tuple(_ratio(self.file, psf, letter) for letter in letters) for psf in files}
         if len(found) > 1:
             raise InputError("the PSF files differ in their pixel sizes; bring them to one")
         return found.pop() if found else 1
 
 
-def _ratio(image: ImageFile, psf: ImageFile, letter: str) -> float:
-    (ours, unit), (theirs, other) = (x.steps.get(letter, (1.0, "")) for x in (image, psf))
-    return ours / theirs if unit == other and abs(ours / theirs - 1) > 0.005 else 1.0
-
-
-def grey(file: ImageFile) -> Any:
-    """The values; of one colour, if a grey picture was saved in three equal ones."""
+def grey(file: ImageFile) -> Array:
+    """Return the values; of one colour, if a grey picture was saved in three equal ones."""
     if "S" in file.axes and isinstance(file.data, np.ndarray):
         planes = np.moveaxis(file.data, file.axes.index("S"), 0)
         if (planes == planes[0]).all():
-            return planes[0]
+            return planes[0, ...]
     return file.data
 
 
-def _channels_first(file: ImageFile) -> Any:
+def _is_flat(psf: GivenPsf) -> bool:
+    return isinstance(psf, ImageFile) and len(psf.axes) - len(psf.channel_axes) == 2
+
+
+def _ratio(image: ImageFile, psf: ImageFile, letter: str) -> float:
+    ours, theirs = (file.steps.get(letter, _UNKNOWN_STEP) for file in (image, psf))
+    ratio = ours.size / theirs.size
+    return ratio if ours.unit == theirs.unit and abs(ratio - 1) > 0.005 else 1.0
+
+
+def _channels_first(file: ImageFile) -> Array:
     values = grey(file)
     axes = file.channel_axes if values is file.data else ()
     return np.moveaxis(values, axes, range(len(axes)))
 
 
-def _psf(text: str, transfer: bool) -> Any:
-    path = split_hdu(text)[0]
-    if not suffix_of(path) and text.partition(":")[0].lower() in (*FAMILIES, "stars"):
-        return text
-    if not suffix_of(path) and not Path(text).exists():
-        raise InputError(
-            f"--psf must be a file, stars, or one of {', '.join(FAMILIES)}; got {text!r}"
-        )
+def _psf(text: str, transfer: bool) -> GivenPsf:
+    if not suffix_of(split_hdu(text)[0]):
+        if text.partition(":")[0].lower() in (*FAMILIES, *_WORDS):
+            return text
+        if not Path(text).exists():
+            words = ", ".join([*_WORDS, *FAMILIES])
+            raise InputError(f"--psf must be a file, or one of {words}; got {text!r}")
     return Transfer(read(text).data) if transfer else read(text)
 
 
-def _number_or_map(text: str) -> Any:
+def _number_or_map(text: str) -> Array | float:
     try:
         return float(text)
     except ValueError:

@@ -1,32 +1,53 @@
 """The stationary Gaussian prior."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from deflou.core.arrays import beside
-from deflou.measurement.observation import Observation
-from deflou.priors.prior import Posterior, Prior
-from deflou.priors.stationary import Model
+import numpy as np
+
+from deflou.core.arrays import Array, Shape, beside
+from deflou.core.gains import squared
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.operators import Operator
+from deflou.priors.field import FieldPrior
+from deflou.priors.prior import Posterior
+
+_LEAK = 0.1  # edges leave at least this share of the noise in the residual, at any frequency
 
 
 @dataclass(frozen=True)
-class GaussianPrior(Prior):
-    """The scene is Gaussian, with the model's spectrum."""
+class GaussianPrior(FieldPrior):
+    """The scene is a Gaussian field, and the estimate is the Wiener filter's."""
 
-    name = "gaussian"
     floats_per_pixel = 28
 
-    def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
-        if model.noise.psf_error and (dark or ndim == 2):
-            return "the score would reward it for fitting the PSF's error"
-        return None
+    def posterior(
+        self, operator: Operator, likelihood: Likelihood, rng: np.random.Generator
+    ) -> Posterior:
+        data = operator.frame.extend(likelihood.data)[None]
+        if likelihood.observation.device is not None:
+            data = beside(data, likelihood.observation.device)
+        return Posterior(self.system(operator, likelihood).mean(data)[0, ...])
 
-    def posterior(self, observation: Observation, model: Model) -> Posterior:
-        system, data = model.system(observation), observation.frame.extend(observation.data)[None]
+    def std(
+        self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
+    ) -> Array:
+        return self.system(operator, likelihood).std(rng)[0, ...]
 
-        given = data if observation.device is None else beside(data, observation.device)
-        return Posterior(
-            system.mean(given)[0, ...],
-            lambda rng: system.std(rng)[0],
-            lambda rng: system.error(rng)[0],
-            linear=True,
-        )
+    def errors(
+        self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        system = self.system(operator, likelihood)
+        while True:
+            yield system.error(rng)[0]
+
+    def noise_left(self, operator: Operator, likelihood: Likelihood, grid: Shape) -> Array | float:
+        """Return the noise's share of each mode, where the noise is stationary."""
+        assert self.field is not None
+        if not likelihood.is_even or likelihood.bad is not None or self.field.psf_error:
+            return 1.0
+        dtype = likelihood.data.dtype
+        signal = squared(operator.circulant(grid, dtype)) * self.field.power(grid, dtype)
+        noise = likelihood.noise.variance * likelihood.colour(grid)
+        share: Array = np.maximum(noise / (noise + signal), _LEAK)
+        return share

@@ -1,35 +1,57 @@
 """Runs the graphs of the learned prior. The training folder defines and exports them."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from math import log, prod
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from deflou.core.arrays import Array
-from deflou.core.threads import workers
+from deflou.core.arrays import Array, Region, Shape
+from deflou.core.grid import ALIGNMENT, whole
+from deflou.core.progress import track
+from deflou.core.threads import parallel_map, workers
+from deflou.priors.blending import Controls, Verdict, blended, feature_count, features, verdict
+from deflou.solvers.unrolled import Proposals, Surroundings
 
-PLANNER_GRID = (64, 64)
-_MULTIPLE = 8  # the U-Net halves the image three times
-_MEMORY_CHANNELS = 32
-_SMALL = 1 << 17  # pixels
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+
+_SLAB = 1 << 16  # pixels
+_ZERO = np.float32(128)  # the U-Nets' outputs are bytes, of which this one stands for 0
 
 
 @cache
-def _session(name: str, threads: int, small: bool = False) -> Any:
+def _runtime() -> ModuleType:
     # Unless this is set first, the import sends telemetry, stores an id of the device, and starts
     # a thread that hangs forked children.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case the caller imported it earlier
+    # Fresh memory costs more than the convolutions do, so all graphs share one pool of it.
+    kind = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, onnxruntime.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the caller may have registered one already
+        onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
+    return cast(ModuleType, onnxruntime)
+
+
+@cache
+def _session(name: str, threads: int) -> "InferenceSession":
+    onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.enable_cpu_mem_arena = small  # an arena spares page faults, but never shrinks
+    options.enable_mem_pattern = False
+    options.add_session_config_entry("session.use_env_allocators", "1")
     # Idle threads would otherwise spin through the Fourier steps between two stages.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    graph = files("deflou.priors").joinpath(f"{name}.onnx").read_bytes()
+    graph = files("deflou.priors").joinpath("weights", f"{name}.onnx").read_bytes()
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
@@ -37,33 +59,81 @@ if hasattr(os, "register_at_fork"):  # a child would wait for ever for a session
     os.register_at_fork(before=_session.cache_clear)
 
 
-def plan(information: Array) -> list[tuple[float, float, float, Array]]:
-    """Each stage's unit, its prior's log level and slope, and its offsets.
+class Steerer:
+    """One run of the network, on a grid of this shape. The last stage leaves its `verdict`."""
 
-    `information` is the squared gain over the noise's spectrum, on `PLANNER_GRID`.
-    """
-    inputs = {"information": np.float32(information[None])}
-    units, levels, slopes, offsets = (
-        x[0] for x in _session("planner", 1).run(None, inputs)
+    verdict: Verdict
+
+    def __init__(self, grid: Shape, contrast: float) -> None:
+        self._grid, self._contrast = grid, contrast
+        # The U-Nets halve each side three times.
+        padded = [side + -side % ALIGNMENT for side in grid]
+        if len(grid) == 3:  # and the planes twice
+            padded[0] = grid[0] + -grid[0] % 4
+        self._features = np.zeros((1, feature_count(len(grid)), *padded), np.float32)
+        rows = max(1, _SLAB * grid[0] // prod(grid))
+        across = whole(grid[1:])
+        self._slabs = [
+            (slice(start, min(start + rows, grid[0])), *across) for start in range(0, grid[0], rows)
+        ]
+        self._stage = 0
+        self._gains: Sequence[Array] = ()
+        self._inputs = {"features": self._features}
+
+    def plan(self, resolution: Array) -> Iterator[tuple[Sequence[Array], Array]]:
+        inputs = {
+            "resolution": resolution.astype(np.float32)[None],
+            "log_contrast": np.array([[log(self._contrast)]], np.float32),
+        }
+        planner = _session(f"{len(self._grid)}d-planner", 1)
+        ratios, slopes, gains, offsets = (x[0] for x in planner.run(None, inputs))
+        for stage in track(range(len(ratios)), "Restoring"):
+            self._stage, self._gains = stage, gains[stage]
+            self._inputs["offsets"] = offsets[stage]
+            yield ratios[stage], slopes[stage, 0]
+
+    def blend(self, proposals: Proposals, surroundings: Surroundings) -> tuple[Array, Array]:
+        """Work on slabs that fit in a core's cache, before and after the U-Net."""
+
+        def show(slab: Region) -> None:
+            inputs = features(*_within(slab, proposals, surroundings), self._gains)
+            for channel, values in zip(self._features[0], inputs, strict=True):
+                channel[slab] = values
+
+        parallel_map(show, self._slabs)
+        session = _session(f"{len(self._grid)}d-stage{self._stage}", workers())
+        codes, scales, self._inputs["memory"] = session.run(None, self._inputs)
+        count = len(Controls._fields)
+        is_last = len(scales) > count
+        change = np.empty_like(proposals.height)
+        mobility = np.empty_like(proposals.height)
+        if is_last:
+            self.verdict = Verdict(*(np.empty_like(change) for _ in Verdict._fields))
+
+        def apply(slab: Region) -> None:
+            pairs = zip(codes[0], scales, strict=True)
+            outputs = [(code[slab] - _ZERO) * scale for code, scale in pairs]
+            controls = Controls(*outputs[:count])
+            change[slab], mobility[slab] = blended(
+                controls, *_within(slab, proposals, surroundings)
+            )
+            if is_last:
+                found = verdict(outputs[count:], proposals.mobility[slab], mobility[slab])
+                for target, values in zip(self.verdict, found, strict=True):
+                    target[slab] = values
+
+        parallel_map(apply, self._slabs)
+        return change, mobility
+
+
+def _within(
+    slab: Region, proposals: Proposals, surroundings: Surroundings
+) -> tuple[Proposals, Surroundings]:
+    part = Proposals(
+        height=proposals.height[slab],
+        slopes=[slope[slab] for slope in proposals.slopes],
+        local=proposals.local[slab],
+        bands=[band[slab] for band in proposals.bands],
+        mobility=proposals.mobility[slab],
     )
-    return list(zip(np.exp(units).tolist(), levels.tolist(), slopes.tolist(), offsets, strict=True))
-
-
-def stage(
-    estimate: Array, correction: Array, memory: Array | None, offsets: Array
-) -> tuple[Array, Array]:
-    """The update to the estimate, and the memory for the next stage."""
-    pair = np.stack([estimate, correction], dtype=np.float32, casting="same_kind")
-    pair = np.pad(pair, [(0, 0), *((0, -n % _MULTIPLE) for n in estimate.shape)], "wrap")[None]
-    if memory is None:
-        memory = np.zeros((1, _MEMORY_CHANNELS, *(n // 2 for n in pair.shape[2:])), np.float32)
-    inputs = {"pair": pair, "memory": memory, "offsets": offsets[None]}
-    session = _session("stage", workers(), estimate.size <= _SMALL)
-    update, remembered = session.run(None, inputs)
-    return update[0, 0, : estimate.shape[0], : estimate.shape[1]], remembered
-
-
-def error(memory: Array, shape: tuple[int, ...]) -> Array:
-    """The standard deviation that the last stage expects of its error, in its unit."""
-    (std,) = _session("error", workers()).run(None, {"memory": memory})
-    return std[0, 0, : shape[0], : shape[1]]
+    return part, Surroundings(*(values[slab] for values in surroundings))

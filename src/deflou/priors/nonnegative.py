@@ -1,153 +1,104 @@
-"""Priors for light that adds to a dark background: stars, galaxies, spots and fluorescence."""
+"""What the priors share that add non-negative Gaussian atoms to a background."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import ClassVar
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from deflou.core.arrays import Array, thinned
-from deflou.core.gains import transfer
-from deflou.core.grid import filtered
-from deflou.core.progress import track
-from deflou.measurement.observation import Observation
-from deflou.priors.atom_fit import AtomFit, Settings, smoothed_quantile
+from deflou.core.gains import blob
+from deflou.core.grid import forward
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.operators import Operator
+from deflou.priors.light import std_by_light
 from deflou.priors.prior import Posterior, Prior
-from deflou.priors.stationary import Model
+from deflou.solvers.atoms import Atoms
 
-_UNDETECTED = 4e-4  # faint sources per pixel, times their squared significance
-_STOPS = (4, 7, 10, 14, 19, 25, 32, 40, 50, 63, 80, 100)  # where fluorescence may stop
+
+class WeightedSquares:
+    """The likelihood of atoms of these `widths` above the constant `background`, in one band."""
+
+    def __init__(
+        self, operator: Operator, likelihood: Likelihood, widths: Sequence[float], background: float
+    ) -> None:
+        frame, dtype = operator.frame, likelihood.data.dtype
+        gains = np.array([blob(width, frame.grid, dtype) for width in widths])
+        self.atoms = Atoms(frame.grid, gains, [0] * len(widths))
+        self.operator, self.likelihood, self.background = operator, likelihood, background
+
+        noise = likelihood.typical_variance**0.5
+        data = frame.extend(likelihood.data) - background
+        light = np.maximum(ndimage.uniform_filter(data, 3), 0) + noise / 2
+        self.start = np.repeat(light[None] / len(widths), len(widths), 0)
+        # The fitted light soon matches the observed, so the latter bounds the curvature.
+        peaks = frame.crop(np.maximum(light, data - 2 * noise))
+        bound = self.atoms.matched(operator.to_modes(likelihood.fixed_weight * peaks)[None])
+        self.bound: Array = np.maximum(bound, 0) + 1e-3 / noise
+
+    def residual(self, modes: Array) -> Array:
+        """Return what a scene with this half spectrum, above the background, leaves."""
+        return self.likelihood.residual(self.operator.from_modes(modes) + self.background)
+
+    def gradient(self, components: Array) -> Array:
+        weighted = self.likelihood.fixed_weight * self.residual(components[0])
+        return self.operator.to_modes(weighted)[None]
+
+    def curvature(self, amplitudes: Array) -> Array:
+        return self.bound
+
+    def modes(self, amplitudes: Array) -> Array:
+        """Return the half spectrum of the atoms' light."""
+        return self.atoms.summed(forward(amplitudes, len(self.atoms.grid)))[0, ...]
 
 
 @dataclass(frozen=True)
-class _NonNegativePrior(Prior):
-    """The scene is a smooth background plus Gaussian atoms with non-negative amplitudes."""
+class NonNegativePrior(Prior):
+    """Error bars come from observing a known scene like the estimate, and restoring that."""
 
-    widths: ClassVar[tuple[float, ...]]
-    threshold: ClassVar[float]
-    sky_width: ClassVar[float | None]  # pixels over which the sky is smooth; None if constant
-    non_negative = True
-    steps: int
-    background: float | None = None
+    @abstractmethod
+    def solve(self, operator: Operator, likelihood: Likelihood) -> Array:
+        """Return the scene."""
 
-    def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
-        return None if dark else "the image has no dark background"
+    def undetected_variance(self, operator: Operator, likelihood: Likelihood) -> float:
+        """Return the variance of the light that the estimate leaves out altogether."""
+        return 0.0
 
-    def posterior(self, observation: Observation, model: Model) -> Posterior:
-        scene = self._solve(observation, model)
-        return Posterior(scene, lambda rng: self._std(observation, model, scene, rng))
+    def posterior(
+        self, operator: Operator, likelihood: Likelihood, rng: np.random.Generator
+    ) -> Posterior:
+        return Posterior(self.solve(operator, likelihood))
 
-    def _fit(self, observation: Observation, model: Model) -> AtomFit:
-        settings = Settings(self.widths, self.threshold, self.sky_width, self.background)
-        return AtomFit(observation, model, settings)
-
-    def _solve(self, observation: Observation, model: Model) -> Array:
-        fit = self._fit(observation, model)
-        for _ in zip(track(range(self.steps), "Restoring"), fit.steps(), strict=False):
-            pass
-        if self.sky_width:
-            fit.level_sky(observation, self.sky_width)
-        return fit.scene()
-
-    def _std(
-        self, observation: Observation, model: Model, scene: Array, rng: np.random.Generator
+    def std(
+        self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
     ) -> Array:
-        """Observe a known scene like this one, restore it, and relate the error to the light."""
-        frame = observation.frame
-        truth = self._plausible(scene)
-        blurred = frame.crop(
-            filtered(truth, transfer(observation.psf, frame.grid, scene.dtype), frame.grid)
-        )
-        again = replace(observation, data=blurred + model.draw_noise(observation, rng))
-        found = self._solve(again, model)
-        seen = np.ones(frame.shape, bool) if observation.bad is None else ~observation.bad
-        std = std_by_light(frame.crop(found), frame.crop(found - truth), seen, scene)
-        if self.threshold:  # the copy lacks the sources that were too faint to find
-            faintest = model.noise.typical_variance(observation) / np.sum(observation.psf**2)
-            std = np.sqrt(std**2 + _UNDETECTED * faintest)
+        frame = operator.frame
+        truth = _sharpened(found.scene)
+        expected = operator.forward(truth)
+        copy = likelihood.with_data(expected + likelihood.draw_noise(expected, rng))
+        again = self.solve(operator, copy)
+        seen = likelihood.fixed_weight > 0
+        std = std_by_light(frame.crop(again), frame.crop(again - truth), seen, found.scene)
+        std = np.sqrt(std**2 + self.undetected_variance(operator, likelihood))
         # Where the pixels around were not seen, the light itself is in doubt.
-        gain = transfer(abs(observation.psf) / abs(observation.psf).sum(), frame.grid)
-        covered = np.clip(filtered(frame.pad(seen.astype(float)), gain.conj(), frame.grid), 0.01, 1)
-        return (std / covered).astype(scene.dtype)
-
-    def _plausible(self, scene: Array) -> Array:
-        """The estimate is easier to restore than the truth was: give it the detail it lacks."""
-        light = np.maximum(scene - np.quantile(thinned(scene), 0.05), 0)
-
-        def local(values: Array) -> Array:
-            return ndimage.gaussian_filter(values, 1.5, mode="wrap") + 1e-3 * light.mean() + 1e-30
-
-        smooth = local(light)
-        sharp = light * (light / smooth) ** 2
-        sharp *= smooth / local(sharp)
-        return ndimage.shift(scene + sharp - light, 0.25, order=1, mode="grid-wrap")
+        covered = operator.magnitude().adjoint(seen.astype(truth.dtype))
+        widened: Array = (std / np.clip(covered, 0.01, 1)).astype(truth.dtype)
+        return widened
 
 
-def std_by_light(found: Array, error: Array, seen: Array, scene: Array) -> Array:
-    """The errors made on the `seen` pixels of `found`, carried over to like pixels of `scene`."""
-    light, squares = _light(found)[seen], error[seen] ** 2
-    # Groups of pixels double in size from the brightest down, as the bright ones are rare.
-    order, cuts = np.argsort(-light), 24 * 1.6 ** np.arange(64)
-    groups = [g for g in np.split(order, cuts[cuts < 0.7 * len(order)].astype(int))[::-1] if len(g)]
-    levels, variances = np.array([(light[g].mean(), squares[g].mean()) for g in groups]).T
-    stds, here = np.sqrt(np.maximum.accumulate(variances)), _light(scene)
-    return np.interp(here, levels, stds) * np.maximum(here / (levels[-1] + 1e-30), 1)
+def _sharpened(scene: Array) -> Array:
+    """The estimate is easier to restore than the truth was: give it the detail that it lacks."""
+    light = np.maximum(scene - np.quantile(thinned(scene), 0.05), 0)
 
+    def local(values: Array) -> Array:
+        mean: Array = (
+            ndimage.gaussian_filter(values, 1.5, mode="wrap") + 1e-3 * light.mean() + 1e-30
+        )
+        return mean
 
-def _light(scene: Array) -> Array:
-    smooth = ndimage.gaussian_filter(scene, 1.0, mode="wrap")
-    return np.maximum(smooth - np.quantile(thinned(smooth), 0.2), 0)
-
-
-@dataclass(frozen=True)
-class SparsePrior(_NonNegativePrior):
-    """Few points and blobs, each standing well above the noise."""
-
-    name = "sparse"
-    floats_per_pixel = 50
-    widths = (0.0, 1.5, 4.0, 10.0)
-    threshold = 3.5
-    sky_width = 32.0
-    steps: int = 80
-
-
-@dataclass(frozen=True)
-class FluorescencePrior(_NonNegativePrior):
-    """Any non-negative density that is smooth from pixel to pixel; stopping early regularises."""
-
-    name = "fluorescence"
-    floats_per_pixel = 22
-    widths = (0.7,)
-    threshold = 0.0
-    sky_width = None
-    steps: int = 0
-
-    @property
-    def settled(self) -> bool:
-        return self.steps > 0
-
-    def wins_ties(self, model: Model) -> bool:
-        """Beads predict filaments well, and misrepresent them. But this prior does not doubt the
-        PSF, and where that is wrong its score includes fitting the error."""
-        return not model.noise.psf_error
-
-    def portable(self) -> Prior:
-        return replace(self, background=None)
-
-    def suited_to(self, tiles: Sequence[Observation]) -> Prior:
-        """A crop that is full of haze would take that for its background."""
-        return replace(self, background=smoothed_quantile(tiles, 0.02))
-
-    def variants(self, observation: Observation, model: Model) -> Iterator[tuple[Prior, Array]]:
-        if self.settled:
-            yield from super().variants(observation, model)
-            return
-        fit = self._fit(observation, model)
-        for steps, _ in enumerate(islice(fit.steps(), _STOPS[-1]), 1):
-            if steps in _STOPS:
-                yield replace(self, steps=steps), fit.scene()
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.steps} steps)" if self.settled else self.name
+    smooth = local(light)
+    sharp = light * (light / smooth) ** 2
+    sharp *= smooth / local(sharp)
+    moved: Array = ndimage.shift(scene + sharp - light, 0.25, order=1, mode="grid-wrap")
+    return moved

@@ -1,77 +1,100 @@
 """What every prior offers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from deflou.core.arrays import Array
-from deflou.measurement.observation import Observation
-from deflou.priors.stationary import Model
-
-Randomised = Callable[[np.random.Generator], Array]
+from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.operators import Operator
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The restored scene on the observation's grid, and ways to get its uncertainty there.
+    """What a prior found, on the operator's grid. It is kept for every tile, so it holds little.
 
-    `error` draws a deviation from `scene`, where the prior allows it. `linear` says that the
-    estimate is the Wiener filter's.
+    Attributes
+    ----------
+    scene : ndarray
+        The estimate.
+    std : ndarray, optional
+        The standard deviation of its error, where that comes with it.
+    state : ndarray, optional
+        Whatever else the prior needs to go on from, such as the last state of a chain.
     """
 
     scene: Array
-    std: Randomised
-    error: Randomised | None = None
-    linear: bool = False
+    std: Array | None = None
+    state: Array | None = None
 
 
 @dataclass(frozen=True)
-class Prior:
-    """A kind of scene. It holds no data; the fitted `Model` gives it the noise and the scale."""
+class Prior(ABC):
+    """A kind of scene, and the way to restore it. Subclass it to pass your own to `restore`.
 
-    name: ClassVar[str]
+    A prior holds no data. It sees them through an operator and a likelihood, less their median and
+    over their spread. Only `posterior` must be written; `restore` takes care of channels, tiles,
+    units and the residual check.
+
+    Examples
+    --------
+    >>> import deflou
+    >>> class Landweber(deflou.Prior):
+    ...     def posterior(self, operator, likelihood, rng):
+    ...         scene = operator.frame.extend(likelihood.data)
+    ...         for _ in range(20):
+    ...             gradient = likelihood.gradient(operator.forward(scene))
+    ...             scene = scene + likelihood.least_variance * operator.adjoint(gradient)
+    ...         return deflou.Posterior(scene)
+    >>> data = deflou.simulate((64, 64), "gaussian:fwhm=4")
+    >>> result = deflou.restore(data.image, data.psf, prior=Landweber())
+    >>> bool(np.std(result.image - data.truth) < np.std(data.image - data.truth))
+    True
+    """
+
     #: The peak memory of a restoration, in floats per pixel of the grid.
-    floats_per_pixel: ClassVar[int]
-    #: Whether the scene is, by construction, nowhere darker than its background.
-    non_negative: ClassVar[bool] = False
-
-    def refusal(self, ndim: int) -> str | None:
-        """Why the prior cannot restore data with this many axes, if so."""
-        return None
-
-    def objection(self, ndim: int, dark: bool, model: Model) -> str | None:
-        """Why the prior is not worth trying, if so; `dark` says that light adds to a background."""
-        return self.refusal(ndim)
-
-    def posterior(self, observation: Observation, model: Model) -> Posterior:
-        raise NotImplementedError
-
-    def variants(self, observation: Observation, model: Model) -> Iterator[tuple["Prior", Array]]:
-        """The settings to choose among, from smooth to sharp, each with the scene it gives."""
-        yield self, self.posterior(observation, model).scene
-
-    def wins_ties(self, model: Model) -> bool:
-        """Whether it goes before the earlier candidates when they predict equally well."""
-        return False
-
-    def suited_to(self, tiles: Sequence[Observation]) -> "Prior":
-        """With what it must know of the whole sample before it is tried on crops."""
-        return self
-
-    def portable(self) -> "Prior":
-        """Without what it knows of one image's values, for use on another like it."""
-        return self
-
-    def frozen(self, observation: Observation, model: Model, rng: np.random.Generator) -> "Prior":
-        """With whatever it fits for itself fitted to this sample, so that all tiles share it."""
-        return self
+    floats_per_pixel: ClassVar[int] = 60
 
     @property
-    def settled(self) -> bool:
-        """Whether nothing is left for `variants` to choose."""
-        return True
+    def name(self) -> str:
+        """The word for this kind of prior."""
+        return type(self).__name__.lower().removesuffix("prior")
+
+    def fitted(self, sample: Sequence[Likelihood], rng: np.random.Generator) -> Self:
+        """Return the prior with its parameters fitted to tiles of an image, once for a model."""
+        return self
+
+    def adapted(self, sample: Sequence[Likelihood]) -> Self:
+        """Return the prior with what it must know of each image as a whole, for all its tiles."""
+        return self
+
+    @abstractmethod
+    def posterior(
+        self, operator: Operator, likelihood: Likelihood, rng: np.random.Generator
+    ) -> Posterior:
+        """Restore the scene."""
+
+    def std(
+        self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
+    ) -> Array:
+        """Return the standard deviation of the error of `found`."""
+        if found.std is None:
+            raise InputError(f"the {self.name} prior gives no error bars")
+        return found.std
+
+    def errors(
+        self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """Yield draws from the posterior less its mean, for ever."""
+        raise InputError(f"the {self.name} prior gives no samples; the gaussian one does")
+
+    def noise_left(self, operator: Operator, likelihood: Likelihood, grid: Shape) -> Array | float:
+        """Return a bound on the share of the noise's power that stays in the residual."""
+        return 1.0
 
     def __str__(self) -> str:
         return self.name

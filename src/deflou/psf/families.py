@@ -8,6 +8,7 @@ from scipy.special import j1
 
 from deflou.core.arrays import Array, Shape
 from deflou.core.errors import InputError
+from deflou.core.grid import squared_length
 from deflou.core.parameters import Family
 
 _WIDTHS = (0.5, 40.0)
@@ -21,13 +22,14 @@ class PsfFamily(Family):
     scan_step: ClassVar[float] = 0.4
 
     def array(self, shape: Shape) -> Array:
-        """The PSF for an image of this shape: odd, centred and of unit sum."""
+        """Return the PSF for an image of this shape: odd, centred and of unit sum."""
         if self.free:
             raise InputError(f"the PSF {self} needs a value for {' and '.join(self.free)}")
         radii = [min(int(np.ceil(self.radius)), n - 1) for n in shape]
         offsets = np.meshgrid(*[np.arange(-r, r + 1.0) for r in radii], indexing="ij", sparse=True)
         values = self.profile(offsets)
-        return values / values.sum()
+        normalised: Array = values / values.sum()
+        return normalised
 
     @property
     def radius(self) -> float:
@@ -36,10 +38,6 @@ class PsfFamily(Family):
 
     def profile(self, offsets: tuple[Array, ...]) -> Array:
         raise NotImplementedError
-
-
-def _squared_distance(offsets: tuple[Array, ...]) -> Array:
-    return sum((x**2 for x in offsets), np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -59,9 +57,11 @@ class Gaussian(PsfFamily):
     linear = ("angle",)
     typical = {"ratio": 0.9}
 
-    def value(self, name: str, log: float) -> float:
+    def value(self, name: str, coordinate: float) -> float:
         # The angle is searched for in radians, where steps have the size of those in logs.
-        return float(np.degrees(log)) if name == "angle" else super().value(name, log)
+        if name == "angle":
+            return float(np.degrees(coordinate))
+        return super().value(name, coordinate)
 
     @property
     def radius(self) -> float:
@@ -73,7 +73,8 @@ class Gaussian(PsfFamily):
         z, y, x = (np.zeros(1), np.zeros(1), *offsets)[-3:]
         turned = (x + 1j * y) * np.exp(-1j * np.radians(self.angle))
         distance = turned.real**2 + (turned.imag / self.ratio) ** 2 + (z / self.axial) ** 2
-        return 0.5 ** (4 * distance / self.fwhm**2)
+        intensity: Array = 0.5 ** (4 * distance / self.fwhm**2)
+        return intensity
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Moffat(PsfFamily):
     def profile(self, offsets: tuple[Array, ...]) -> Array:
         assert self.fwhm and self.beta
         scale = 4 * (2 ** (1 / self.beta) - 1) / self.fwhm**2
-        return (1 + scale * _squared_distance(offsets)) ** -self.beta
+        return (1 + scale * squared_length(offsets)) ** -self.beta
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,9 @@ class Airy(PsfFamily):
 
     def profile(self, offsets: tuple[Array, ...]) -> Array:
         assert self.fwhm
-        x = 3.23266 / self.fwhm * np.sqrt(_squared_distance(offsets)) + 1e-9
-        return (2 * j1(x) / x) ** 2
+        x = 3.23266 / self.fwhm * np.sqrt(squared_length(offsets)) + 1e-9
+        intensity: Array = (2 * j1(x) / x) ** 2
+        return intensity
 
 
 @dataclass(frozen=True)
@@ -127,4 +129,4 @@ class Defocus(PsfFamily):
         return self.diameter / 2 + 0.5
 
     def profile(self, offsets: tuple[Array, ...]) -> Array:
-        return np.clip(self.radius - np.sqrt(_squared_distance(offsets)), 0, 1)
+        return np.clip(self.radius - np.sqrt(squared_length(offsets)), 0, 1)

@@ -37,8 +37,10 @@ class Widefield(PsfFamily):
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            if not (field.default is None if value is None else 0 < value < np.inf):
+            value = self.parameters[field.name]
+            if value is None and field.default is None:
+                continue
+            if value is None or not 0 < value < np.inf:
                 raise InputError(f"{field.name} must be positive, got {value}")
         if self.na >= self.index:
             raise InputError(f"na must be below the index {self.index}, got {self.na}")
@@ -53,13 +55,14 @@ class Widefield(PsfFamily):
         cone = depths[-1] * np.tan(np.arcsin(self.na / self.index))
         radius = min(int((cone + 4 * self.wavelength / self.na) / self.pixel) + 1, 64)
         values = self._volume(depths, [min(radius, n - 1) for n in shape[-2:]])
-        return (values if len(shape) == 3 else values[0]) / values.sum()
+        normalised: Array = (values if len(shape) == 3 else values[0]) / values.sum()
+        return normalised
 
     def _volume(self, depths: Array, radii: list[int]) -> Array:
         return self._intensity(self.wavelength, depths, radii)
 
     def _intensity(self, wavelength: float, depths: Array, radii: list[int]) -> Array:
-        """Debye's integral over the aperture, averaged over each pixel."""
+        """Take Debye's integral over the aperture, averaged over each pixel."""
         y, x = ((np.arange(-r, r + 1)[:, None] + _SUBPIXELS) * self.pixel for r in radii)
         distance = np.hypot(y[:, :, None, None], x)
         wavenumber = 2 * np.pi * self.index / wavelength
@@ -87,4 +90,7 @@ class Confocal(Widefield):
         offsets = np.arange(-int(radius) - 1, int(radius) + 2)
         hole = np.clip(radius + 0.5 - np.hypot(offsets[:, None], offsets), 0, 1)
         seen = ndimage.convolve(super()._volume(depths, radii), hole[None], mode="constant")
-        return seen * self._intensity(self.excitation or 0.93 * self.wavelength, depths, radii)
+        confocal: Array = seen * self._intensity(
+            self.excitation or 0.93 * self.wavelength, depths, radii
+        )
+        return confocal

@@ -3,14 +3,18 @@
 Each step leaves a good PSF alone, and says in `notes` what it did to any other.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
 from deflou.core.arrays import Array, Shape, real_array
 from deflou.core.errors import InputError
+
+#: How many of a PSF's pixels span one of the image's: along all axes, or along each.
+Oversampling = float | Sequence[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +31,15 @@ class Transfer:
         The grid's shape, if `values` is the half spectrum that ``rfftn`` gives.
     """
 
-    values: Any
+    values: ArrayLike
     centred: bool = False
     shape: Shape | None = None
 
     def psf(self) -> Array:
         values = np.asarray(self.values, complex)
         if self.shape is not None:
-            return fft.fftshift(fft.irfftn(values, self.shape))
+            of_half_spectrum: Array = fft.fftshift(fft.irfftn(values, self.shape))
+            return of_half_spectrum
         psf = fft.fftshift(fft.ifftn(fft.ifftshift(values) if self.centred else values))
         if abs(psf.imag).max() > 0.05 * abs(psf.real).max():
             raise InputError(
@@ -42,29 +47,35 @@ class Transfer:
             )
         if abs(psf.sum()) < 0.1 * abs(values).max():
             raise InputError("the transfer function is small at zero frequency: check centred")
-        return psf.real
+        real: Array = psf.real
+        return real
 
 
 def prepare(
-    values: Any, shape: Shape, oversampling: Any, periodic: bool, notes: list[str]
+    values: ArrayLike | Transfer,
+    shape: Shape,
+    oversampling: Oversampling,
+    periodic: bool,
+    notes: list[str],
 ) -> Array:
-    """The PSF for an image of this `shape`."""
+    """Return the PSF for an image of this `shape`."""
     psf = _checked(values.psf() if isinstance(values, Transfer) else values, len(shape))
     if not isinstance(values, Transfer):
         psf = _unwrapped(psf, notes)
         psf, measured = _without_pedestal(psf, notes)
         psf = _centred(psf, measured, notes)
-    psf = binned(psf, oversampling, notes)
+    psf = _binned(psf, oversampling, notes)
     total = psf.sum()
     if not total > 1e-9 * abs(psf).sum():
         raise InputError(f"the PSF must have a positive sum, got {total:g}")
     if abs(total - 1) > 1e-4:
         notes.append(f"The PSF was divided by its sum, {total:.6g}.")
     psf = _trimmed(psf / total, None if periodic else shape, notes)
-    return psf / psf.sum()
+    normalised: Array = psf / psf.sum()
+    return normalised
 
 
-def _checked(values: Any, ndim: int) -> Array:
+def _checked(values: ArrayLike, ndim: int) -> Array:
     if np.iscomplexobj(values):
         raise InputError("the PSF is complex; pass a transfer function as deflou.psf.Transfer")
     psf = real_array(values, "the PSF").astype(float)
@@ -103,7 +114,8 @@ def _unwrapped(psf: Array, notes: list[str]) -> Array:
     if psf.min() == psf.max():
         return psf
     notes.append("The PSF was wrapped around its corners, and was unwrapped.")
-    return fft.fftshift(psf)
+    unwrapped: Array = fft.fftshift(psf)
+    return unwrapped
 
 
 def _without_pedestal(psf: Array, notes: list[str]) -> tuple[Array, bool]:
@@ -170,7 +182,7 @@ def _text(point: Array) -> str:
 
 
 def _moved(psf: Array, centre: Array) -> Array:
-    """With the point `centre` brought to ``n // 2`` by padding, so that no light is lost."""
+    """Bring the point `centre` to ``n // 2`` by padding, so that no light is lost."""
     for axis, (at, n) in enumerate(zip(centre, psf.shape, strict=True)):
         if at == n // 2:
             continue
@@ -186,7 +198,7 @@ def _moved(psf: Array, centre: Array) -> Array:
     return psf
 
 
-def binned(psf: Array, oversampling: Any, notes: list[str]) -> Array:
+def _binned(psf: Array, oversampling: Oversampling, notes: list[str]) -> Array:
     """Sum the light that falls in each of the image's pixels."""
     factors = np.ravel(oversampling).astype(float)
     if len(factors) not in (1, psf.ndim) or not ((factors >= 0.05) & (factors <= 1000)).all():
@@ -208,8 +220,23 @@ def binned(psf: Array, oversampling: Any, notes: list[str]) -> Array:
     return psf
 
 
+def widened(psf: Array, factor: float) -> Array:
+    """Return the PSF enlarged by `factor` about its centroid, in an array of the same shape."""
+    light = np.maximum(psf, 0)
+    result = psf.astype(float)
+    for axis, (centre, n) in enumerate(zip(ndimage.center_of_mass(light), psf.shape, strict=True)):
+        places = centre + (np.arange(n) - centre) / factor
+        gaps = places[:, None] - np.arange(n)
+        lanczos = np.sinc(gaps) * np.sinc(gaps / 3) * (abs(gaps) < 3)
+        result = np.moveaxis(np.tensordot(lanczos, result, (1, axis)), 0, axis)
+    if psf.min() >= 0:
+        result = np.maximum(result, 0)
+    normalised: Array = result / result.sum()
+    return normalised
+
+
 def _trimmed(psf: Array, shape: Shape | None, notes: list[str]) -> Array:
-    """Without its rim of zeros, nor what lies further out than a frame of `shape` is wide."""
+    """Drop the rim of zeros, and what lies further out than a frame of `shape` is wide."""
     region = []
     for axis, light in enumerate(_profiles(abs(psf))):
         centre = len(light) // 2

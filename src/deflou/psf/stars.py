@@ -1,8 +1,7 @@
 """A PSF built from an image's own stars or beads."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
 from deflou.core.arrays import Array, real_array
@@ -12,7 +11,7 @@ from deflou.core.filling import smooth_fill
 _MOST_SOURCES = 200
 
 
-def from_stars(image: Any, *, mask: Any = None) -> Array:
+def from_stars(image: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
     """Average the bright, isolated sources of the commonest compact size.
 
     Parameters
@@ -26,6 +25,15 @@ def from_stars(image: Any, *, mask: Any = None) -> Array:
     -------
     ndarray
         Odd, centred and of unit sum.
+
+    Examples
+    --------
+    >>> import deflou
+    >>> scene = np.zeros((128, 128))
+    >>> scene[32::32, 32::32] = 1e5
+    >>> data = deflou.simulate((128, 128), "gaussian:fwhm=3", scene=scene)
+    >>> round(float(from_stars(data.image).max() / data.psf.max()), 1)
+    1.0
     """
     data = real_array(image, "the image").astype(float)
     bad = ~np.isfinite(data) | (False if mask is None else np.asarray(mask, bool))
@@ -50,7 +58,7 @@ def from_stars(image: Any, *, mask: Any = None) -> Array:
 
 
 def _sources(data: Array, bad: Array) -> tuple[Array, Array]:
-    """The positions of the brightest peaks, and their widths at half maximum along each axis."""
+    """Return the brightest peaks, and their widths at half maximum along each axis."""
     smooth = ndimage.gaussian_filter(data, 1)
     contrast = smooth - ndimage.uniform_filter(smooth, 25)
     noise = 1.4826 * np.median(abs(data - smooth))
@@ -83,7 +91,7 @@ def _width(line: Array, at: int) -> float:
 
 
 def _stamp(data: Array, peak: Array, radii: Array) -> Array | None:
-    """The source less its sky, centred to a fraction of a pixel, unless it is cut or outshone."""
+    """Return the source less its sky, exactly centred, unless it is cut or outshone."""
     if (peak < radii).any() or (peak + radii >= data.shape).any():
         return None
     stamp = data[tuple(map(slice, peak - radii, peak + radii + 1))]
@@ -91,17 +99,19 @@ def _stamp(data: Array, peak: Array, radii: Array) -> Array | None:
     stamp = stamp - np.median(stamp[rim])
     if stamp.max() > 1.3 * stamp[tuple(radii)]:
         return None
-    offsets, centre = np.indices(stamp.shape).T - radii, np.zeros(stamp.ndim)
+    offsets = np.indices(stamp.shape).T - radii
+    centre = np.zeros(stamp.ndim)
     for _ in range(12):
         weight = stamp.T * np.exp(-18 * (((offsets - centre) / radii) ** 2).sum(-1))
         centre = np.tensordot(weight, offsets, stamp.ndim) / weight.sum()
     if not (abs(centre) < 1.5).all():
         return None
-    return fft.ifftn(ndimage.fourier_shift(fft.fftn(stamp), -centre)).real
+    centred: Array = fft.ifftn(ndimage.fourier_shift(fft.fftn(stamp), -centre)).real
+    return centred
 
 
 def _combined(stamps: Array) -> Array:
-    """A mean weighted by brightness, which leaves out each stamp's neighbours."""
+    """Take a mean weighted by brightness, which leaves out each stamp's neighbours."""
     flat = stamps.reshape(len(stamps), -1)
     template = np.median(flat / flat[:, [flat.shape[1] // 2]], 0)
     core = template > 0.1
@@ -111,4 +121,5 @@ def _combined(stamps: Array) -> Array:
     fits = abs(residual) <= 3 * noise + 0.1 * np.outer(heights, abs(template))
     weights = np.minimum(heights, np.quantile(heights, 0.8))[:, None] ** 2 * fits + 1e-300
     psf = np.average(flat / heights[:, None], 0, weights).reshape(stamps.shape[1:])
-    return psf / psf.sum()
+    normalised: Array = psf / psf.sum()
+    return normalised

@@ -3,9 +3,11 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
+
+from deflou.evidence.scores import Summary
 
 
 class Picture(NamedTuple):
@@ -23,7 +25,7 @@ class Page:
     verdicts: Sequence[str] = ()
     slider: tuple[Picture, Picture] | None = None
     pictures: list[Picture] = field(default_factory=list)
-    comparisons: Sequence[dict[str, Any]] = ()
+    comparisons: Sequence[Summary] = ()
 
     def html(self, notes: Sequence[str] = (), command: str = "") -> str:
         loader = jinja2.PackageLoader("deflou.report", ".")

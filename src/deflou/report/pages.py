@@ -2,12 +2,15 @@
 
 import html
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from deflou.core.arrays import Array
-from deflou.measurement.inputs import host
+from deflou.core.arrays import Array, host
+from deflou.core.filling import smooth_fill
+from deflou.core.grid import squared_length
+from deflou.evidence.periodogram import Periodogram
+from deflou.evidence.scores import Selection, Summary
+from deflou.measurement.observation import Observation
 from deflou.report.figures import (
     bare_picture,
     first_channel,
@@ -19,10 +22,12 @@ from deflou.report.figures import (
 )
 from deflou.report.page import Page, Picture
 from deflou.restoration.job import Job
-from deflou.restoration.plan import Plan
-from deflou.restoration.restoring import Restoration
+from deflou.restoration.result import Restoration
+from deflou.separation.separation_result import Separation
+from deflou.similarity.images import Comparison
+from deflou.similarity.residual import ResidualCheck
 
-Summaries = Sequence[dict[str, Any]]
+Summaries = Sequence[Summary]
 _SIGNIFICANCE = "The residual smoothed to its most telling scale. Noise alone seldom passes 5."
 
 
@@ -40,34 +45,37 @@ def _slider(
 def restoration_page(
     result: Restoration, name: str, flip: bool = False, whole: Job | None = None
 ) -> Page:
-    """`result` may be of the central part of the job `whole`."""
+    """Describe a restoration, which may be of the central part of the job `whole`."""
     job, check = result.job, result.check()
-    axes, plan = job.image.channel_axes, job.plans[0]
-    before, after = np.asarray(job.image.pixels.data, float), np.asarray(host(result.image))
-    page = Page(f"Restoration of {name}", [check.verdict], comparisons=(whole or job).summaries())
+    axes = job.image.channel_axes
+    ndim = len(job.image.band_shape)
+    verdicts = [check.verdict]
+    if whole is not None and whole.image.shape != job.image.shape:
+        verdicts.append(f"The pictures and this check cover the central {job.image.shape} pixels.")
+    page = Page(f"Restoration of {name}", verdicts, comparisons=(whole or job).summaries())
+    pair = [np.asarray(job.image.pixels.data, float), np.asarray(host(result.image))]
     caption = "Both have one stretch. Violet pixels have no value."
-    if whole is not None and whole.shape != job.shape:
-        page.verdicts = [
-            check.verdict,
-            f"The pictures and this check cover the central {job.shape} pixels.",
-        ]
-    if before.ndim == 3 and len(axes) == 1 and before.shape[axes[0]] == 3:
-        pair = [np.moveaxis(x, axes[0], -1) for x in (before, after)]
+    if ndim == 2 and job.image.channel_shape == (3,):
+        before, after = (np.moveaxis(x, axes[0], -1) for x in pair)
     else:
-        pair = [flat(first_channel(x, axes)) for x in (before, after)]
-        caption += " The first channel is shown." * bool(axes) + " The volume is projected." * (
-            plan.psf.ndim == 3
-        )
-    if plan.psf.ndim == 1:
-        lines = {
-            t: (np.arange(len(x)), x) for t, x in zip(("observed", "restored"), pair, strict=True)
-        }
-        page.pictures.append(
-            Picture("Before and after", "", lines_picture(lines, ("pixel", "value"), False))
-        )
+        before, after = (flat(first_channel(x, axes)) for x in pair)
+        if axes:
+            caption += " The first channel is shown."
+        if ndim == 3:
+            caption += " The volume is projected."
+    if ndim == 1:
+        pixels = np.arange(len(before))
+        lines = {"observed": (pixels, before), "restored": (pixels, after)}
+        png = lines_picture(lines, ("pixel", "value"), log=False)
+        page.pictures.append(Picture("Before and after", "", png))
     else:
-        page.slider = _slider(pair[0], pair[1], ("observed", "restored"), caption, flip)
+        page.slider = _slider(before, after, ("observed", "restored"), caption, flip)
     page.pictures += _maps(result, check.map, flip)
+    if job.plans[0].noise is not None:
+        caption = "Where the data sink to the residual, the restoration has no detail from them."
+        layers = {"observed": pair[0], "restored": pair[1], "residual": host(result.residual)}
+        png = _spectra({title: first_channel(np.asarray(x), axes) for title, x in layers.items()})
+        page.pictures.append(Picture("Spectrum", caption, png))
     return page
 
 
@@ -77,7 +85,7 @@ def _maps(result: Restoration, significance: Array, flip: bool) -> list[Picture]
         first_channel(np.asarray(host(x)), axes) for x in (result.std, result.residual)
     )
     strongest = first_channel(significance, axes, strongest=True)
-    pictures = [
+    return [
         Picture(
             "Uncertainty",
             "The standard deviation of each pixel's error.",
@@ -96,38 +104,25 @@ def _maps(result: Restoration, significance: Array, flip: bool) -> list[Picture]
         Picture(
             "PSF as used",
             "The square root of its values, to show the wings.",
-            map_picture(abs(plan.psf) ** 0.5, "root of the share of light", flip=flip),
+            map_picture(abs(plan.model.psf) ** 0.5, "root of the share of light", flip=flip),
         ),
     ]
-    if plan.model is not None:
-        caption = "Where the blurred scene sinks below the noise, detail comes from the prior."
-        pictures.append(Picture("Spectrum", caption, _spectrum(plan)))
-    return pictures
 
 
-def _spectrum(plan: Plan) -> bytes:
-    assert plan.stationary
-    found, model = plan.stationary.periodogram, plan.stationary.model
-    radius = np.broadcast_to(np.sqrt(sum(f**2 for f in found.frequencies)), found.count.shape)
-    rings = np.unique((np.log(radius + 1e-9) * 10).astype(int), return_inverse=True)[1].ravel()
-    count = np.bincount(rings, found.count.ravel())
-
-    def mean(totals: Array) -> Array:
-        return np.bincount(rings, totals.ravel())[count > 0] / count[count > 0]
-
-    scene = model.level * model.scene(found.frequencies)
-    noise = plan.stationary.noise_floor + model.noise.psf_error**2 * scene
-    powers = {
-        "model": found.gain * scene + noise,
-        "blurred scene": found.gain * scene,
-        "noise": noise,
-    }
-    totals = {"data": found.power} | {name: x * found.count for name, x in powers.items()}
-    lines = {
-        name: (mean(radius * found.count), mean(x) * plan.units.scale**2)
-        for name, x in totals.items()
-    }
-    return lines_picture(lines, ("cycles per pixel", "power"), True)
+def _spectra(images: dict[str, Array]) -> bytes:
+    """Draw each image's power, averaged in rings of frequency."""
+    lines = {}
+    for title, values in images.items():
+        bad = ~np.isfinite(values)
+        complete = smooth_fill(np.where(bad, 0, values).astype(float), bad)
+        found = Periodogram.whittle([Observation(complete, np.ones((1,) * values.ndim))])
+        radius = np.broadcast_to(np.sqrt(squared_length(found.frequencies)), found.count.shape)
+        rings = np.unique((np.log(radius + 1e-9) * 10).astype(int), return_inverse=True)[1].ravel()
+        totals = (found.count, radius * found.count, found.power)
+        count, radii, power = (np.bincount(rings, x.ravel()) for x in totals)
+        used = count > 0
+        lines[title] = radii[used] / count[used], power[used] / count[used]
+    return lines_picture(lines, ("cycles per pixel", "power"), log=True)
 
 
 def selection_page(name: str, image: Array, comparisons: Summaries) -> Page:
@@ -146,8 +141,9 @@ def selection_page(name: str, image: Array, comparisons: Summaries) -> Page:
     )
 
 
-def comparison_page(names: Sequence[str], a: Array, b: Array, found: Any) -> Page:
-    page, a, b = Page(f"{names[0]} against {names[1]}", [found.verdict]), flat(a), flat(b)
+def comparison_page(names: Sequence[str], a: Array, b: Array, found: Comparison) -> Page:
+    page = Page(f"{names[0]} against {names[1]}", [found.verdict])
+    a, b = flat(a), flat(b)
     if a.shape == b.shape and a.ndim == 2:
         page.slider = _slider(a, b, names, "The first channels, in one stretch.")
     else:
@@ -160,7 +156,7 @@ def comparison_page(names: Sequence[str], a: Array, b: Array, found: Any) -> Pag
     return page
 
 
-def check_page(name: str, strongest: Array, found: Any, comparisons: Summaries) -> Page:
+def check_page(name: str, strongest: Array, found: ResidualCheck, comparisons: Summaries) -> Page:
     picture = Picture(
         "Structure in the residual",
         _SIGNIFICANCE,
@@ -170,8 +166,9 @@ def check_page(name: str, strongest: Array, found: Any, comparisons: Summaries) 
     return Page(f"Residual check of {name}", [found.verdict, *others], None, [picture], comparisons)
 
 
-def separation_page(result: Any, names: Sequence[str], bands: Array | None = None) -> Page:
-    checks, summaries = result.check(), [selection.summary() for selection in result.selection]
+def separation_page(result: Separation, names: Sequence[str], bands: Array | None = None) -> Page:
+    checks = result.check()
+    summaries = [selection.summary() for selection in result.selection]
     page = Page(
         "Separation",
         [f"Band {i}: {x.verdict}" for i, x in enumerate(checks)],
@@ -194,20 +191,23 @@ def separation_page(result: Any, names: Sequence[str], bands: Array | None = Non
     return page
 
 
-def notebook_html(result: Any) -> str:
-    """The page in a frame of its own, so that its style leaves the notebook alone."""
-    if isinstance(result, Restoration):
-        part = result.job.central()
-        page = restoration_page(
-            result if part is result.job else Restoration.of(part), "the image", whole=result.job
-        )
-    elif hasattr(result, "components"):
-        page = separation_page(result, [f"component {i}" for i in range(len(result.components))])
-    elif hasattr(result, "summary"):
-        page = Page("Models", comparisons=[result.summary()])
-    else:
-        picture = Picture("Map", "", map_picture(result.map, "", hasattr(result, "p_value")))
-        page = Page(type(result).__name__, [result.verdict], pictures=[picture])
-    source = html.escape(page.html(getattr(result, "notes", ())))
+def notebook_html(result: object) -> str:
+    """Return the page in a frame of its own, so that its style leaves the notebook alone."""
+    notes = result.notes if isinstance(result, Restoration | Separation) else ()
+    source = html.escape(_page_of(result).html(notes))
     style = "width: 100%; height: 48rem; border: 0"
     return f'<iframe srcdoc="{source}" sandbox="allow-scripts" style="{style}"></iframe>'
+
+
+def _page_of(result: object) -> Page:
+    if isinstance(result, Restoration):
+        part = result.job.central
+        shown = result if part is result.job else Restoration.of(part)
+        return restoration_page(shown, "the image", whole=result.job)
+    if isinstance(result, Separation):
+        return separation_page(result, [f"component {i}" for i in range(len(result.components))])
+    if isinstance(result, Selection):
+        return Page("Models", comparisons=[result.summary()])
+    assert isinstance(result, Comparison | ResidualCheck)
+    png = map_picture(result.map, "", signed=isinstance(result, ResidualCheck))
+    return Page(type(result).__name__, [result.verdict], pictures=[Picture("Map", "", png)])

@@ -1,72 +1,113 @@
 """Tiles as tasks for Dask. Each is given its pixels, so workers need no access to any file."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 import numpy as np
 
-from deflou.calibration.survey import Patch
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, Precision, Shape
 from deflou.core.errors import InputError
 from deflou.core.progress import track
+from deflou.core.remarks import collecting, remark
 from deflou.core.threads import single_threaded
-from deflou.measurement.inputs import Pixels
-from deflou.restoration.job import Job, Task
-from deflou.restoration.piece import Piece
+from deflou.measurement.pixels import Pixels
+from deflou.priors.prior import Posterior
+from deflou.restoration.job import Job
+from deflou.restoration.piece import Layer, Piece, Task
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
+T = TypeVar("T")
 
 
-class _Work:
-    """A task without its data. Dask does not look inside, as it would in a dataclass."""
+class _Work(Generic[T]):
+    """Something to get from a piece. Dask does not look inside, as it would in a dataclass."""
 
-    def __init__(self, task: Task, layers: Sequence[str], draw: int, alone: bool) -> None:
-        self.task = replace(
-            task, band=Pixels(None, exponent=task.band.exponent), plan=task.plan.bare()
-        )
-        self.layers, self.draw, self.alone = layers, draw, alone
+    def __init__(self, task: Task, exponent: float, get: Callable[[Piece], T], alone: bool) -> None:
+        self.task = replace(task, plan=task.plan.bare())
+        self.exponent, self.get, self.alone = exponent, get, alone
 
     def __call__(
-        self, data: Array, mask: Array | None, uncertainty: Array | None
-    ) -> dict[str, Array]:
-        """The scheduler runs a task on every core, so each keeps to one."""
-        task, pixels = self.task, Pixels(data, mask, uncertainty, self.task.band.exponent)
-        with nullcontext() if self.alone else single_threaded():
-            piece = Piece.of(task.plan, Patch.read(pixels), task.periodic)
-            return {name: task.layer(piece, name, self.draw) for name in self.layers}
+        self,
+        data: Array,
+        mask: Array | None,
+        uncertainty: Array | None,
+        posterior: Posterior | None = None,
+    ) -> T:
+        # The scheduler runs a task on every core, so each keeps to one.
+        threads: AbstractContextManager[None] = nullcontext() if self.alone else single_threaded()
+        with threads:
+            pixels = Pixels(data, mask, uncertainty, self.exponent)
+            return self.get(Piece(self.task, pixels, posterior))
 
 
-def lazy_layer(job: Job, name: str, draw: int = 0) -> Any:
-    """Tiles are about as large as the input's chunks, or smaller if memory demands it."""
-    import dask.array
+class LazyJob:
+    """The layers of a job as Dask arrays. Those computed together share each tile's restoration.
 
-    whole, channels = job.image.pixels, job.image.channel_axes
-    chunks = tuple(size for axis, size in enumerate(whole.data.chunksize) if axis not in channels)
-    tasks = replace(job, largest_sides=chunks).tasks()
-    mask, uncertainty = (
-        None if x is None else dask.array.asarray(x) for x in (whole.mask, whole.uncertainty)
-    )
-    spans = [
-        [at if isinstance(at, slice) else slice(at, at + 1) for at in task.index] for task in tasks
-    ]
-    starts = [sorted({span.start for span in line}) for line in zip(*spans, strict=True)]
-    blocks = np.empty([len(line) for line in starts], object)
-    for task, region in zip(tasks, spans, strict=True):
-        parts = replace(task.band, mask=mask, uncertainty=uncertainty).cut(task.tile.outer)
-        work = dask.delayed(_Work(task, [name], draw, len(tasks) == 1), name=None, traverse=False)
-        shape = tuple(span.stop - span.start for span in region)
-        place = tuple(line.index(span.start) for line, span in zip(starts, region, strict=True))
-        blocks[place] = dask.array.from_delayed(
-            work(*parts)[name].reshape(shape), shape, job.dtype(name)
-        )
-    return dask.array.block(blocks.tolist())
+    Tiles are about as large as the input's chunks, or smaller if memory demands it.
+    """
+
+    def __init__(self, job: Job) -> None:
+        import dask.array
+
+        whole, channels = job.image.pixels, job.image.channel_axes
+        chunks = dask.array.asarray(whole.data).chunksize
+        sides = tuple(size for axis, size in enumerate(chunks) if axis not in channels)
+        mask = None if whole.mask is None else dask.array.asarray(whole.mask)
+        uncertainty = None if whole.uncertainty is None else dask.array.asarray(whole.uncertainty)
+        image = replace(job.image, pixels=replace(whole, mask=mask, uncertainty=uncertainty))
+        self.job = replace(job, image=image, largest_sides=sides)
+        self._posteriors = [self._delayed(n, _posterior, None) for n in range(len(self.job.tasks))]
+
+    def assemble(self, layer: Layer) -> Array:
+        """Return a layer of the whole image."""
+        get = partial(Piece.layer, layer=layer)
+        return self._array(get, (), self.job.dtype(layer), layer.needs_posterior)
+
+    def samples(self, count: int) -> Array:
+        """Draw whole images from the posterior, along a new first axis."""
+        get = partial(Piece.samples, count=count)
+        return self._array(get, (count,), self.job.dtype(Layer.IMAGE), True)
+
+    def _delayed(
+        self, number: int, get: Callable[[Piece], object], posterior: "Delayed | None"
+    ) -> "Delayed":
+        from dask.delayed import delayed
+
+        task, band = self.job.tasks[number]
+        part = band.cut(task.tile.outer)
+        work = _Work(task, part.exponent, get, alone=len(self.job.tasks) == 1)
+        call = delayed(work, name=None, traverse=False)
+        return cast("Delayed", call(part.data, part.mask, part.uncertainty, posterior))
+
+    def _array(
+        self, get: Callable[[Piece], Array], leading: Shape, dtype: Precision, solved: bool
+    ) -> Array:
+        import dask.array
+
+        regions = [
+            [at if isinstance(at, slice) else slice(at, at + 1) for at in task.index]
+            for task, _ in self.job.tasks
+        ]
+        starts = [sorted({span.start for span in line}) for line in zip(*regions, strict=True)]
+        blocks = np.empty([len(line) for line in starts], object)
+        for number, region in enumerate(regions):
+            shape = (*leading, *(span.stop - span.start for span in region))
+            place = tuple(line.index(span.start) for line, span in zip(starts, region, strict=True))
+            block = self._delayed(number, get, self._posteriors[number] if solved else None)
+            blocks[place] = dask.array.from_delayed(block.reshape(shape), shape, dtype)
+        return cast(Array, dask.array.block(blocks.tolist()))
 
 
 def on_cluster(
-    job: Job, layers: Sequence[str], done: set[int], address: str
-) -> Iterator[tuple[int, Task, dict[str, Array]]]:
-    """The tasks that are not `done`, as they finish. Only a few tiles are under way at once."""
+    job: Job, layers: Sequence[Layer], done: set[int], address: str
+) -> Iterator[tuple[int, dict[Layer, Array]]]:
+    """Yield the numbered tasks not `done` as they finish. Only a few are under way at once."""
     try:
         from distributed import Client, as_completed
 
@@ -76,16 +117,31 @@ def on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler {address}: {error}") from None
     with client:
-        tasks, running, numbers = job.tasks(), as_completed(loop=client.loop), dict[Any, int]()
-        left = [number for number in range(len(tasks)) if number not in done]
-        waiting, slots = iter(left), 2 * max(sum(client.nthreads().values()), 1)
+        left = [number for number in range(len(job.tasks)) if number not in done]
+        waiting = iter(left)
+        slots = 2 * max(sum(client.nthreads().values()), 1)
+        running = as_completed(loop=client.loop)
+        numbers: dict[object, int] = {}
         for _ in track(left, "Tiles"):
             for number in islice(waiting, slots - len(numbers)):
-                task = tasks[number]
-                future = client.submit(
-                    _Work(task, layers, 0, False), *task.band.cut(task.tile.outer), pure=False
-                )
+                task, band = job.tasks[number]
+                part = band.cut(task.tile.outer)
+                work = _Work(task, part.exponent, partial(_layers, layers=layers), alone=False)
+                future = client.submit(work, part.data, part.mask, part.uncertainty, pure=False)
                 numbers[future] = number
                 running.add(future)
-            number = numbers.pop(future := next(running))
-            yield number, tasks[number], future.result()
+            finished = next(running)
+            arrays, remarks = finished.result()
+            for sentence in remarks:
+                remark(sentence)
+            yield numbers.pop(finished), arrays
+
+
+def _posterior(piece: Piece) -> Posterior | None:
+    piece.solve()
+    return piece.posterior
+
+
+def _layers(piece: Piece, layers: Sequence[Layer]) -> tuple[dict[Layer, Array], list[str]]:
+    with collecting() as remarks:
+        return {layer: piece.layer(layer) for layer in layers}, remarks

@@ -1,26 +1,35 @@
 """The residual check, calibrated for a restoration."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import numpy as np
 
 from deflou.checking.residuals import FITTED_SLACK, Part, combined, examined
+from deflou.core.arrays import Array, Shape
 from deflou.restoration.job import Job
+from deflou.restoration.piece import Piece
 from deflou.similarity.residual import ResidualCheck
 
 
 def check_fit(job: Job) -> ResidualCheck:
-    """A linear fit leaves a known share of the noise at each frequency; any other, at most all."""
+    """Check the residual of every tile against the noise that its prior would leave."""
+    parts = (part for _, piece in job.pieces() for part in _examined(piece))
+    return combined(job.image.shape, parts)
 
-    def parts() -> Iterable[Part]:
-        for _, task, piece in job.pieces():
-            model, seen = task.plan.model, piece.observation
-            if model is None or seen is None or piece.posterior is None:
-                continue
-            std = np.sqrt(model.local_variance(seen)) * task.plan.units.scale
-            scaled = (piece.residual() / std)[task.tile.kept]
-            if not np.isnan(scaled).all():
-                colour = model.residual_colour(seen, piece.posterior.linear)
-                yield examined(task.index, scaled, colour, FITTED_SLACK + 2 / scaled.size**0.5)
 
-    return combined(job.shape, parts())
+def _examined(piece: Piece) -> Iterator[Part]:
+    solved = piece.solve()
+    if solved is None:
+        return
+    operator, likelihood, posterior = solved
+    expected = operator.forward(posterior.scene)
+    scaled = likelihood.residual(expected) / np.sqrt(likelihood.variance(expected))
+    if likelihood.bad is not None:
+        scaled[likelihood.bad] = np.nan
+    scaled = scaled[piece.task.tile.kept]
+
+    def spectrum(grid: Shape) -> Array:
+        return likelihood.colour(grid) * piece.plan.prior.noise_left(operator, likelihood, grid)
+
+    if not np.isnan(scaled).all():
+        yield examined(piece.task.index, scaled, spectrum, FITTED_SLACK + 2 / scaled.size**0.5)

@@ -1,47 +1,31 @@
 """A restoration whose models are chosen, ready to be carried out piece by piece."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from deflou.calibration.survey import Patch
-from deflou.core.arrays import Array, Seed, result_type, seed_of
+from deflou.core.arrays import Array, Precision, Shape, result_type, seed_of
+from deflou.core.errors import InputError
 from deflou.core.progress import track
-from deflou.measurement.blurs import checked_psf, psf_per_band
-from deflou.measurement.inputs import Image, Pixels, is_lazy, is_periodic
-from deflou.restoration.piece import Piece
-from deflou.restoration.plan import Candidates, Plan
-from deflou.restoration.tiling import DEFAULT_MEMORY, Tile, tile_shape, tiles
+from deflou.evidence.scores import Summary
+from deflou.measurement.blurs import PsfsLike, checked_psf, psf_per_band
+from deflou.measurement.inputs import is_periodic
+from deflou.measurement.pixels import Image, Pixels, is_lazy
+from deflou.priors.prior import Posterior
+from deflou.psf.prepare import Oversampling
+from deflou.restoration.choosing import choose_plans, given_plans
+from deflou.restoration.model import Model
+from deflou.restoration.model_file import read_model
+from deflou.restoration.piece import Layer, Piece, Task
+from deflou.restoration.plan import Plan
+from deflou.restoration.settings import Settings
+from deflou.restoration.tiling import DEFAULT_MEMORY, tile_shape, tiles
 
-_RACED = 3  # frames of a series on which the priors compete
-_PREVIEW = {1: 1 << 20, 2: 1200, 3: 256}
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """One tile of one band. Its seed makes random results independent of the order of work."""
-
-    band: Pixels
-    plan: Plan
-    tile: Tile
-    periodic: bool
-    seed: tuple[int, ...]
-
-    @property
-    def index(self) -> tuple[Any, ...]:
-        """Where the result goes in the whole array."""
-        return self.band.index(self.tile.inner)
-
-    def run(self, device: Any = None) -> Piece:
-        return Piece.of(self.plan, Patch.read(self.band, self.tile.outer), self.periodic, device)
-
-    def layer(self, piece: Piece, name: str, draw: int = 0) -> Array:
-        """The kept part of what the piece's method of this name gives."""
-        random = [np.random.default_rng([*self.seed, draw])] if name in ("std", "sample") else []
-        return getattr(piece, name)(*random)[self.tile.kept]
+_PREVIEW = {1: 1 << 20, 2: 1200, 3: 256}  # the most pixels along an axis of a part to look at
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,144 +38,127 @@ class Job:
     notes: tuple[str, ...]
     seed: int
     memory: int
-    largest_sides: tuple[int, ...] | None = None
-    _kept: dict[int, Piece] = field(default_factory=dict)
+    largest_sides: Shape | None = None
+    _solved: dict[int, Posterior] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def prepare(
-        cls,
-        image: Image,
-        psf: Any,
-        *,
-        prior: Any = "auto",
-        noise: Any = "auto",
-        data_term: str = "quadratic",
-        boundary: str = "unknown",
-        psf_oversampling: Any = 1,
-        max_memory: int | None = None,
-        rng: Seed = 0,
+        cls, image: Image, psf: PsfsLike | None, oversampling: Oversampling, settings: Settings
     ) -> "Job":
-        bands, periodic = image.bands, is_periodic(boundary)
-        candidates = Candidates.named(prior, noise, data_term, len(bands[0].shape))
-        seed, given = seed_of(rng), psf_per_band(psf, image)
+        """Choose the models, or take those of `settings`."""
+        periodic = is_periodic(settings.boundary)
+        seed = seed_of(settings.rng)
         notes: list[str] = []
-        # Bands that share a PSF share its preparation.
-        distinct = {id(each): each for each in given}
-        ready = {
-            key: checked_psf(each, bands[0].shape, psf_oversampling, periodic, notes)
-            for key, each in distinct.items()
-        }
-        plans = _plans(image, [ready[id(each)] for each in given], candidates, periodic, seed)
-        for number, plan in enumerate(plans):
-            notes += [f"Channel {number}: {x}" if len(bands) > 1 else x for x in plan.notes]
-        return cls(
-            image,
-            tuple(plans),
-            periodic,
-            tuple(dict.fromkeys(notes)),
-            seed,
-            max_memory or DEFAULT_MEMORY,
-        )
+        if settings.model is None:
+            given = psf_per_band(psf, image)
+            distinct = {id(each): each for each in given}  # bands that share a PSF share its work
+            ready = {
+                key: checked_psf(each, image.band_shape, oversampling, periodic, notes)
+                for key, each in distinct.items()
+            }
+            plans = choose_plans(image, [ready[id(each)] for each in given], settings, seed)
+        elif psf is None:
+            model = settings.model
+            model = model if isinstance(model, Model) else read_model(Path(model))
+            plans = given_plans(image, model, settings, seed)
+        else:
+            raise InputError("a model has its own PSF; give the model alone")
+        notes += _notes_of(plans)
+        memory = settings.max_memory or DEFAULT_MEMORY
+        return cls(image, tuple(plans), periodic, tuple(dict.fromkeys(notes)), seed, memory)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.image.pixels.data.shape)
+    def model(self) -> Model:
+        """The models of all bands."""
+        return Model(tuple(plan.model for plan in self.plans))
 
-    def dtype(self, layer: str) -> np.dtype:
-        return np.dtype(bool) if layer == "mask" else result_type(self.image.pixels.data.dtype)
+    def dtype(self, layer: Layer) -> Precision:
+        """Return the type of a layer's values."""
+        return np.dtype(bool) if layer is Layer.MASK else result_type(self.image.pixels.data.dtype)
 
-    @property
-    def sides(self) -> tuple[int, ...]:
+    @cached_property
+    def sides(self) -> Shape:
         """The shape of a tile without its halo, the same in every band."""
-        shape = self.image.bands[0].shape
-        return tuple(
-            np.min(
-                [tile_shape(shape, plan, self.memory, self.largest_sides) for plan in self.plans], 0
-            ).tolist()
-        )
+        shape = self.image.band_shape
+        plans = {plan.model: plan for plan in self.plans}.values()
+        each = [tile_shape(shape, plan, self.memory, self.largest_sides) for plan in plans]
+        return tuple(np.min(each, 0).tolist())
 
-    def tasks(self) -> list[Task]:
-        sides, tasks = self.sides, []
+    @cached_property
+    def tasks(self) -> list[tuple[Task, Pixels]]:
+        """Every tile of every band, each with its band."""
+        tasks = []
         for number, (band, plan) in enumerate(zip(self.image.bands, self.plans, strict=True)):
-            parts = tiles(band.shape, sides, plan, self.periodic)
+            parts = tiles(band.shape, self.sides, plan, self.periodic)
             periodic = self.periodic and len(parts) == 1
-            tasks += [
-                Task(band, plan, tile, periodic, (self.seed, number, i))
-                for i, tile in enumerate(parts)
-            ]
+            for place, tile in enumerate(parts):
+                seed = (self.seed, number, place)
+                tasks.append((Task(plan, tile, band.index(tile.inner), periodic, seed), band))
         return tasks
 
-    def pieces(self, done: Container[int] = ()) -> Iterator[tuple[int, Task, Piece]]:
-        """Carry out the tasks not `done`. The pieces are kept if they fit in memory."""
-        tasks = self.tasks()
-        keep = (
-            4 * self.plans[0].prior.floats_per_pixel * np.prod(self.shape, dtype=float)
-            < 2 * self.memory
-        )
-        for number in track([n for n in range(len(tasks)) if n not in done], "Tiles"):
-            piece = self._kept.get(number) or tasks[number].run(self.image.device)
-            if keep:
-                self._kept[number] = piece
-            yield number, tasks[number], piece
+    def pieces(self, done: Container[int] = (), keep: bool = True) -> Iterator[tuple[int, Piece]]:
+        """Yield the numbered pieces not `done`. If `keep`, no tile is ever restored twice."""
+        for number in track([n for n in range(len(self.tasks)) if n not in done], "Tiles"):
+            task, band = self.tasks[number]
+            pixels = band.cut(task.tile.outer)
+            piece = Piece(task, pixels, self._solved.get(number), self.image.device)
+            yield number, piece
+            if keep and piece.posterior is not None:
+                self._solved[number] = piece.posterior
 
-    def summaries(self) -> list[dict[str, Any]]:
-        """Of all comparisons; with several channels, of the one that decided each."""
-        if len(self.plans) == 1:
+    def assemble(self, layer: Layer) -> Array:
+        """Return a layer of the whole image."""
+        whole = np.empty(self.image.shape, self.dtype(layer))
+        for _, piece in self.pieces():
+            whole[piece.task.index] = piece.layer(layer)
+        return whole
+
+    def samples(self, count: int) -> Array:
+        """Draw whole images from the posterior, along a new first axis."""
+        whole = np.empty((count, *self.image.shape), self.dtype(Layer.IMAGE))
+        for _, piece in self.pieces():
+            whole[(slice(None), *piece.task.index)] = piece.samples(count)
+        return whole
+
+    def summaries(self) -> list[Summary]:
+        """Sum up all comparisons; with several models, the one that decided each."""
+        first_users = {plan.model: n for n, plan in reversed(list(enumerate(self.plans)))}
+        if len(first_users) == 1:
             return [selection.summary() for selection in self.plans[0].comparisons]
-        last = ((n, plan.comparisons[-1]) for n, plan in enumerate(self.plans) if plan.comparisons)
-        return [x.summary() | {"title": f"{x.title} for channel {n}"} for n, x in last]
+        summaries = []
+        for number in sorted(first_users.values()):
+            for last in self.plans[number].comparisons[-1:]:
+                summaries.append(
+                    replace(last, title=f"{last.title} for channel {number}").summary()
+                )
+        return summaries
 
+    @cached_property
     def central(self) -> "Job":
         """The job itself if it is small, or else a part of it to look at."""
         pixels, axes = self.image.pixels, self.image.channel_axes
-        ndim = len(self.shape) - len(axes)
-        limits = [
-            (3 if a == axes[-1] else 1) if a in axes else _PREVIEW[ndim]
-            for a in range(len(self.shape))
-        ]
-        if not is_lazy(pixels.data) and all(
-            n <= m for n, m in zip(self.shape, limits, strict=True)
-        ):
+        largest = _PREVIEW[len(self.image.band_shape)]
+        region = []
+        for axis, n in enumerate(self.image.shape):
+            if axis in axes:  # three colours of the first frame
+                region.append(slice(0, min(n, 3 if axis == axes[-1] else 1)))
+            else:
+                start = max(n - largest, 0) // 2
+                region.append(slice(start, min(start + largest, n)))
+        sides = tuple(part.stop - part.start for part in region)
+        if sides == self.image.shape and not is_lazy(pixels.data):
             return self
-        starts = [
-            0 if a in axes else max(n - m, 0) // 2
-            for a, (n, m) in enumerate(zip(self.shape, limits, strict=True))
-        ]
-        region = tuple(
-            slice(s, min(s + m, n)) for s, m, n in zip(starts, limits, self.shape, strict=True)
-        )
-        data, mask, uncertainty = (None if x is None else np.asarray(x) for x in pixels.cut(region))
-        image = replace(self.image, pixels=Pixels(data, mask, uncertainty, pixels.exponent))
-        return replace(
-            self, image=image, plans=self.plans[: len(image.bands)], periodic=False, _kept={}
-        )
-
-    def assemble(self, layer: str, draw: int = 0) -> Array:
-        whole = np.empty(self.shape, self.dtype(layer))
-        for _, task, piece in self.pieces():
-            whole[task.index] = task.layer(piece, layer, draw)
-        return whole
+        image = replace(self.image, pixels=pixels.cut(tuple(region)).in_memory())
+        return replace(self, image=image, plans=self.plans[: len(image.bands)], periodic=False)
 
 
-def _plans(
-    image: Image, psfs: list[Any], candidates: Candidates, periodic: bool, seed: int
-) -> list[Plan]:
-    """In a long series with one PSF, a prior that wins on a few frames is taken for the others."""
-    bands, shape, plans = image.bands, image.channel_shape, dict[int, Plan]()
-    series = defaultdict(list)
-    for number, psf in enumerate(psfs):
-        series[id(psf), number % shape[-1] if len(shape) > 1 else 0].append(number)
-    raced: dict[int, list[int]] = {}
-    for frames in series.values():
-        spread = [frames[i * (len(frames) - 1) // (_RACED - 1)] for i in range(_RACED)]
-        raced |= {n: spread if len(frames) > 2 * _RACED and n not in spread else [] for n in frames}
-    for number in track(sorted(raced, key=lambda n: len(raced[n])), "Choosing the model"):
-        winners = [plans[n].prior.portable() for n in raced[number]]
-        agreed = len({winner.name for winner in winners}) == 1 and all(
-            plans[n].model for n in raced[number]
-        )
-        own = replace(candidates, priors=(winners[_RACED // 2],)) if agreed else candidates
-        plans[number] = Plan.fit(
-            bands[number], psfs[number], own, periodic, np.random.default_rng(seed)
-        )
-    return [plans[number] for number in range(len(bands))]
+def _notes_of(plans: list[Plan]) -> list[str]:
+    if len(plans) == 1:
+        return list(plans[0].notes)
+    users = Counter(plan.model for plan in plans)
+    notes = []
+    for number, plan in enumerate(plans):
+        notes += [f"Channel {number}: {note}" for note in plan.notes]
+        if (others := users.pop(plan.model, 1) - 1) > 0:
+            notes.append(f"Channel {number}: Its model also serves {others} later frame(s).")
+    return notes

@@ -1,110 +1,174 @@
-"""One patch, restored under a plan."""
+"""One tile, restored under a plan."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
-from typing import Any
+from itertools import islice, repeat
 
 import numpy as np
 
-from deflou.calibration.survey import Patch
+from deflou.calibration.patches import Patch
 from deflou.checking.data_term import refined
-from deflou.core.arrays import Array, result_type
+from deflou.core.arrays import Array, Index, Precision, either, host, result_type
 from deflou.core.errors import InputError
-from deflou.core.gains import transfer
-from deflou.core.grid import filtered
-from deflou.measurement.inputs import host
-from deflou.measurement.observation import Observation, beyond_reach
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.observation import beyond_reach
+from deflou.measurement.operators import Operator
+from deflou.measurement.pixels import Pixels
 from deflou.priors.prior import Posterior
-from deflou.restoration.plan import Plan, in_working_precision
+from deflou.restoration.plan import Plan, likelihoods
+from deflou.restoration.tiling import Tile
+
+
+class Layer(Enum):
+    """The arrays of a restoration."""
+
+    IMAGE = "image"
+    STD = "std"
+    RESIDUAL = "residual"
+    NOISE_STD = "noise_std"
+    MASK = "mask"
+
+    @property
+    def needs_posterior(self) -> bool:
+        """Whether the tile must be restored first."""
+        return self not in (Layer.NOISE_STD, Layer.MASK)
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
-    """A restored patch, in the data's units."""
+class Task:
+    """One tile of one band, without its pixels.
+
+    `index` is where the result goes in the whole array. The `seed` makes random results independent
+    of the order of work.
+    """
 
     plan: Plan
-    patch: Patch
-    observation: Observation | None
-    posterior: Posterior | None
+    tile: Tile
+    index: Index
+    periodic: bool
+    seed: tuple[int, ...]
 
-    @classmethod
-    def of(cls, plan: Plan, patch: Patch, periodic: bool, device: Any = None) -> "Piece":
-        if plan.model is None or not patch.good_share:
-            return cls(plan, patch, None, None)
-        observation = in_working_precision(
-            plan.units.observe(patch, plan.psf, periodic), plan.model
-        )
-        observation = replace(observation, device=device)
-        posterior = plan.prior.posterior(observation, plan.model)
-        if plan.divergence:
-            posterior = replace(
-                posterior, scene=refined(observation, plan.model, host(posterior.scene))
-            )
-        return cls(plan, patch, observation, posterior)
+
+class Piece:
+    """A task with its pixels. Its arrays are those of the tile's kept part, in the data's unit."""
+
+    def __init__(
+        self,
+        task: Task,
+        pixels: Pixels,
+        posterior: Posterior | None = None,
+        device: Array | None = None,
+    ) -> None:
+        self.task, self.plan = task, task.plan
+        self.patch = Patch.of(pixels.read(), task.plan.defects)
+        #: What the prior found, once `solve` has run or if it was known.
+        self.posterior = posterior
+        self._device = device
+
+    @cached_property
+    def likelihood(self) -> Likelihood | None:
+        """``None`` if there is nothing to restore: the band is constant, or no pixel is good."""
+        plan = self.plan
+        if plan.noise is None or not self.patch.good_share:
+            return None
+        observation = plan.units.observe(self.patch, plan.model.psf, self.task.periodic)
+        return likelihoods([replace(observation, device=self._device)], plan.noise)[0]
+
+    def solve(self) -> tuple[Operator, Likelihood, Posterior] | None:
+        """Restore the tile, unless that is done or there is nothing to restore."""
+        if self.likelihood is None:
+            return None
+        operator, likelihood = self.likelihood.observation.operator, self.likelihood
+        if self.posterior is None:
+            rng = self._rng(0)
+            found = self.plan.prior.posterior(operator, likelihood, rng)
+            scene = host(found.scene)
+            if scene.shape != operator.frame.grid:
+                raise InputError(
+                    f"the {self.plan.prior} prior gave a scene of shape {scene.shape}, "
+                    f"not on the operator's grid {operator.frame.grid}"
+                )
+            if self.plan.divergence is not None:
+                scene = refined(operator, likelihood, self.plan.divergence, scene, rng)
+            self.posterior = replace(found, scene=scene)
+        return operator, likelihood, self.posterior
+
+    def layer(self, layer: Layer) -> Array:
+        """Return one of the arrays."""
+        makers: dict[Layer, Callable[[], Array]] = {
+            Layer.IMAGE: self._image,
+            Layer.STD: self._std,
+            Layer.RESIDUAL: self._residual,
+            Layer.NOISE_STD: self._noise_std,
+            Layer.MASK: self._mask,
+        }
+        return makers[layer]()[self.task.tile.kept]
+
+    def samples(self, count: int) -> Array:
+        """Draw from the posterior, along a new first axis."""
+        solved = self.solve()
+        errors: Iterator[Array | float] = repeat(0.0)
+        if solved is not None:
+            errors = self.plan.prior.errors(*solved, self._rng(2))
+        draws = (self._image(error) for error in islice(errors, count))
+        return np.array([draw[self.task.tile.kept] for draw in draws])
+
+    def _rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([*self.task.seed, purpose])
 
     @property
-    def dtype(self) -> np.dtype:
+    def _dtype(self) -> Precision:
         return result_type(self.patch.data.dtype)
 
     @cached_property
-    def unknown(self) -> Array | None:
-        """The pixels that get no estimate: borders, and bad ones beyond the PSF's radius."""
-        bad, border = self.patch.bad, self.patch.border
-        if bad is None:
+    def _unknown(self) -> Array | None:
+        """The pixels that get no estimate: filled ones, and those of wide holes."""
+        if self.patch.bad is None:
             return None
-        far = beyond_reach(bad, self.plan.psf)
-        return far if border is None else far | border
+        return either(beyond_reach(self.patch.bad, self.plan.model.psf), self.patch.filled)
 
-    def image(self, error: Array | float = 0.0) -> Array:
-        patch, units = self.patch, self.plan.units
-        if self.posterior is None or self.observation is None:
-            image = patch.data.astype(self.dtype)
-            image[False if patch.bad is None else patch.bad] = units.offset
+    def _image(self, error: Array | float = 0.0) -> Array:
+        patch, solved = self.patch, self.solve()
+        if solved is None:
+            image = np.where(self._mask(), self.plan.units.offset, patch.data).astype(self._dtype)
         else:
-            scene = self.observation.frame.crop(host(self.posterior.scene) + error)
-            image = np.multiply(scene, units.scale, dtype=self.dtype, casting="same_kind")
-            image += units.offset
-        if self.unknown is not None:
-            image[self.unknown] = np.nan
-            for flat in (patch.border, patch.saturated):
-                if flat is not None:
-                    image[flat & self.unknown] = patch.data[flat & self.unknown]
+            operator, _, posterior = solved
+            image = self._outward(operator.frame.crop(posterior.scene + error))
+            image += self.plan.units.offset
+        if self._unknown is not None:
+            image[self._unknown] = np.nan
+            flat = either(patch.filled, patch.saturated)
+            if flat is not None:
+                np.copyto(image, patch.data, "unsafe", where=flat & self._unknown)
         return image
 
-    def std(self, rng: np.random.Generator) -> Array:
-        std = np.zeros(self.patch.data.shape, self.dtype)
-        if self.posterior is not None and self.observation is not None:
-            std += self.observation.frame.crop(self.posterior.std(rng))
-            std *= self.plan.units.scale
-        std[False if self.unknown is None else self.unknown] = np.nan
-        return std
+    def _std(self) -> Array:
+        solved = self.solve()
+        if solved is None:
+            return self._outward(0.0, self._unknown)
+        std = self.plan.prior.std(*solved, self._rng(1))
+        return self._outward(solved[0].frame.crop(std), self._unknown)
 
-    def sample(self, rng: np.random.Generator) -> Array:
-        if self.posterior is None:
-            return self.image()
-        if self.posterior.error is None:
-            raise InputError(
-                f"the {self.plan.prior.name} prior gives no samples; the gaussian one does"
-            )
-        return self.image(self.posterior.error(rng))
+    def _residual(self) -> Array:
+        solved = self.solve()
+        if solved is None:
+            return self._outward(0.0, self.patch.bad)
+        operator, likelihood, posterior = solved
+        return self._outward(likelihood.residual(operator.forward(posterior.scene)), self.patch.bad)
 
-    def residual(self) -> Array:
-        """The data less the restoration blurred again; NaN at the pixels left out."""
-        residual = np.zeros(self.patch.data.shape, self.dtype)
-        if self.posterior is not None and (seen := self.observation) is not None:
-            gain = transfer(seen.psf, seen.frame.grid, seen.data.dtype)
-            residual += seen.data - seen.frame.crop(
-                filtered(host(self.posterior.scene), gain, seen.frame.grid)
-            )
-            residual *= self.plan.units.scale
-        residual[False if self.patch.bad is None else self.patch.bad] = np.nan
-        return residual
+    def _noise_std(self) -> Array:
+        variance = 0.0 if self.likelihood is None else self.likelihood.fixed_variance
+        return self._outward(np.sqrt(variance))
 
-    def noise_std(self) -> Array:
-        std = np.zeros(self.patch.data.shape, self.dtype)
-        if self.plan.model is not None and self.observation is not None:
-            std += self.plan.model.noise.pixel_variance(self.observation) ** 0.5
-        return std * self.plan.units.scale
-
-    def mask(self) -> Array:
+    def _mask(self) -> Array:
         return np.zeros(self.patch.data.shape, bool) if self.patch.bad is None else self.patch.bad
+
+    def _outward(self, values: Array | float, unknown: Array | None = None) -> Array:
+        """Scale values from the plan's units to the data's, with NaN where they are unknown."""
+        result = np.empty(self.patch.data.shape, self._dtype)
+        np.multiply(values, self.plan.units.scale, out=result, dtype=self._dtype)
+        if unknown is not None:
+            result[unknown] = np.nan
+        return result

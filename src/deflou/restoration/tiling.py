@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import pairwise, product
+from math import prod
 
 import numpy as np
 
-from deflou.core.arrays import Region, Shape
+from deflou.core.arrays import Array, Region, Shape
 from deflou.core.errors import InputError
-from deflou.core.grid import Frame
+from deflou.core.grid import ALIGNMENT, Frame
 from deflou.measurement.observation import margins, reach
 from deflou.restoration.plan import Plan
 
@@ -25,34 +26,29 @@ class Tile:
     @property
     def kept(self) -> Region:
         """`inner` as a region of `outer`."""
-        return tuple(
-            slice(i.start - o.start, i.stop - o.start)
-            for o, i in zip(self.outer, self.inner, strict=True)
-        )
+        pairs = zip(self.outer, self.inner, strict=True)
+        return tuple(slice(i.start - o.start, i.stop - o.start) for o, i in pairs)
 
 
-def halo(plan: Plan) -> Shape:
-    """How far a tile's edge disturbs the result."""
-    ndim = plan.psf.ndim
-    return tuple(
-        (2 if ndim < 3 else 1) * r + _CONTEXT[ndim]
-        for r in reach(plan.psf, 0.02 if ndim < 3 else 0.2)
-    )
+def halo(plan: Plan) -> Array:
+    """Return how far a tile's edge disturbs the result, along each axis."""
+    psf = plan.model.psf
+    blur = 2 * np.array(reach(psf, 0.02)) if psf.ndim < 3 else np.array(reach(psf, 0.2))
+    return _aligned(blur + _CONTEXT[psf.ndim])
 
 
 def tile_shape(shape: Shape, plan: Plan, memory: int, largest: Shape | None) -> Shape:
-    """The largest even split of the band whose pieces, with their halos, fit in `memory` bytes."""
-    counts, halos, unseen = np.ones(len(shape), int), np.array(halo(plan)), margins(plan.psf)
+    """Return the largest even split of the band whose pieces, with halos, fit in `memory` bytes."""
+    sizes, halos = np.array(shape), halo(plan)
+    unseen = margins(plan.model.psf)
+    counts = np.ones(len(shape), int)
     if largest:  # a hint, which yields where the halos would be most of the work
-        counts = -(-np.array(shape) // np.maximum(largest, 8 * halos))
+        counts = -(-sizes // np.maximum(largest, 8 * halos))
     while True:
-        sides = -(-np.array(shape) // counts)
-        outer = sides + 2 * halos * (counts > 1)
-        need = (
-            4
-            * plan.prior.floats_per_pixel
-            * np.prod(Frame.around(tuple(outer.tolist()), unseen).grid, dtype=float)
-        )
+        sides = np.minimum(_aligned(-(-sizes // counts)), sizes)
+        outer = np.where(sides < sizes, sides + 2 * halos, sides)
+        grid = Frame.around(tuple(outer.tolist()), unseen).grid
+        need = 4 * plan.prior.floats_per_pixel * prod(grid)
         if need <= memory:
             return tuple(sides.tolist())
         axis = np.argmax(sides / halos)
@@ -64,12 +60,18 @@ def tile_shape(shape: Shape, plan: Plan, memory: int, largest: Shape | None) -> 
 
 
 def tiles(shape: Shape, sides: Shape, plan: Plan, periodic: bool) -> list[Tile]:
+    """Cover the band with tiles whose kept parts have these `sides`."""
+    is_split = tuple(sides) != tuple(shape)
     spans = []
-    for n, side, margin in zip(shape, sides, halo(plan), strict=True):
-        margin *= tuple(sides) != tuple(shape)
-        low, high = (-margin, n + margin) if periodic else (0, n)
+    for n, side, margin in zip(shape, sides, halo(plan).tolist(), strict=True):
+        low, high = (-margin, n + margin) if periodic and is_split else (0, n)
         inner = pairwise([*range(0, n, side), n])
         spans.append(
             [(slice(max(a - margin, low), min(b + margin, high)), slice(a, b)) for a, b in inner]
         )
     return [Tile(*zip(*parts, strict=True)) for parts in product(*spans)]
+
+
+def _aligned(lengths: Array) -> Array:
+    rounded_up: Array = -(-lengths // ALIGNMENT) * ALIGNMENT
+    return rounded_up

@@ -5,110 +5,160 @@ With ``P`` and ``D`` as in `deflou.solvers.system`, the data's covariance has th
 two levels, about the posterior's peak, and correct the tables of a circulant stand-in.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from math import exp, log
+from typing import NamedTuple
 
 import numpy as np
 
-from deflou.core.arrays import Array
-from deflou.core.gains import squared, transfer
+from deflou.core.arrays import Array, Shape, dot
+from deflou.core.gains import squared
 from deflou.core.grid import filtered, inverse, multiplicity, spectral_mean
 from deflou.evidence.circulant import Candidate
 from deflou.evidence.determinant import log_determinant
 from deflou.evidence.problem import Problem
-from deflou.evidence.tables import Likelihood, interpolate
+from deflou.evidence.tables import LevelLikelihood, interpolate
 from deflou.measurement.observation import Observation
-from deflou.priors.stationary import split_noise
 from deflou.solvers.conjugate import conjugate_gradients
+from deflou.solvers.system import split_noise
 
 _LARGEST_CONDITION = 1e13
 _DENSE = 3000  # up to this many pixels with excess noise, a factorisation is faster, and exact
+_MOST_MOVES = 5  # of the three ratios, towards the corrected peak
+
+
+class _Sums(NamedTuple):
+    """The log-determinant with its standard error, and the log of the quadratic form."""
+
+    determinant: float = np.nan
+    error: float = np.nan
+    log_form: float = np.nan
 
 
 def corrected(
     candidate: Candidate, observation: Observation, with_mean: bool, seed: int
 ) -> Problem | None:
-    """The candidate's problem under the exact likelihood; ``None`` if that does not converge."""
-    grid, problem = observation.frame.grid, candidate.problem
-    signal = squared(transfer(observation.psf, grid)) * candidate.scene.on(grid)
-    colour, variance = candidate.noise.on(grid), observation.variance
-    mean = float(spectral_mean(colour, grid))
-    noise, excess = split_noise(
-        colour / mean,
-        mean * (1.0 if variance is None else variance),
-        observation.frame,
-        observation.bad,
-    )
-    stand_in, known = problem.likelihood, {}
-    width = float(np.clip(2 * np.sqrt([-1, 1] @ problem.peak[1] @ [-1, 1]), 0.25, 2))
-    origin, centre = float(np.diff(problem.peak[0])[0]), 0
-    for _ in range(5):
-        nodes = origin + width * (centre + np.arange(-1, 2))
-        for k, s in enumerate(nodes, centre - 1):
-            if k not in known:
-                known[k] = _evaluate(
-                    noise + np.exp(s) * signal, excess, observation, with_mean, seed
-                )
-            if not np.isfinite(known[k]).all():
+    """Return the candidate's problem under the exact likelihood, if that converges."""
+    frame, problem = observation.operator.frame, candidate.problem
+    gain = observation.operator.circulant(frame.grid, np.dtype(float))
+    signal = squared(gain) * candidate.best.scene.on(frame.grid)
+    colour = candidate.best.noise.on(frame.grid)
+    mean = float(spectral_mean(colour, frame.grid))
+    variance = mean if observation.variance is None else mean * observation.variance
+    noise, excess = split_noise(colour / mean, variance, frame, observation.bad)
+
+    # The nodes are logs of the ratio of the levels, two standard deviations apart.
+    peak, covariance = problem.peak
+    origin = float(peak[1] - peak[0])
+    ratio = np.array([-1, 1])
+    width = float(np.clip(2 * np.sqrt(ratio @ covariance @ ratio), 0.25, 2))
+
+    @cache
+    def sums_at(node: int) -> _Sums:
+        stationary = noise + exp(origin + width * node) * signal
+        return _evaluate(stationary, excess, observation, with_mean, seed)
+
+    centre = 0
+    for _ in range(_MOST_MOVES):
+        found = []
+        for node in (centre - 1, centre, centre + 1):
+            found.append(sums_at(node))
+            if not np.isfinite(found[-1]).all():
                 return None
-        found = np.array([known[centre + k] for k in (-1, 0, 1)])
-        gaps = found[:, :2] - [interpolate(stand_in.table, stand_in.first, s) for s in nodes]
-        # The parabolas continue as straight lines for a while, and then stay level.
-        far = np.clip((stand_in.nodes - nodes[1]) / width, -12, 12)
-        near = np.clip(far, -3, 3)
-        change = np.polyfit([-1, 0, 1], gaps, 2).T @ [near * (2 * far - near), far, 1 + 0 * far]
-        likelihood = Likelihood(stand_in.first, stand_in.table + change, stand_in.size)
-        error = float(np.hypot(problem.error, found[1, 2] / 2))
+        middle = origin + width * centre
+        likelihood = _bent(problem.likelihood, found, middle, width)
+        error = float(np.hypot(problem.error, found[1].error / 2))
         result = replace(problem, likelihood=likelihood, modes=None, error=error)
-        moved = (np.diff(result.exact[1])[0] - nodes[1]) / width
+        moved = (ratio @ result.exact[1] - middle) / width
         if abs(moved) < 1.5:
             break
         centre += round(np.clip(moved, -3, 3))
     return result
 
 
+def _bent(
+    stand_in: LevelLikelihood, found: Sequence[_Sums], middle: float, width: float
+) -> LevelLikelihood:
+    """Add parabolas to the tables, so that they pass through the sums at three nodes."""
+    nodes = middle + width * np.arange(-1, 2)
+    tabulated = [interpolate(stand_in.table, stand_in.first, s) for s in nodes]
+    gaps = np.subtract([(sums.determinant, sums.log_form) for sums in found], tabulated)
+    # The parabolas continue as straight lines for a while, and then stay level.
+    far = np.clip((stand_in.nodes - middle) / width, -12, 12)
+    near = np.clip(far, -3, 3)
+    powers = np.array([near * (2 * far - near), far, np.ones_like(far)])
+    change = np.polyfit([-1, 0, 1], gaps, 2).T @ powers
+    return replace(stand_in, table=stand_in.table + change)
+
+
 def _evaluate(
     covariance: Array, excess: Array | None, observation: Observation, with_mean: bool, seed: int
-) -> tuple[float, float, float]:
-    """The log-determinant, the log of the quadratic form, and the former's standard error."""
-    grid, data = observation.frame.grid, observation.frame.extend(observation.data)
+) -> _Sums:
+    frame = observation.operator.frame
+    grid = frame.grid
+    data = frame.extend(observation.data)
     if covariance.flat[1:].max() > _LARGEST_CONDITION * covariance.min():
-        return np.nan, np.nan, np.nan
-    count, precision = multiplicity(grid).copy(), 1 / covariance
+        return _Sums()
+    count = multiplicity(grid).copy()
+    precision = 1 / covariance
     if not with_mean:
         count.flat[0] = precision.flat[0] = 0
-    total = float(np.sum(count * np.log(covariance)))
+    determinant = float(np.sum(count * np.log(covariance)))
     if excess is None:
-        return total, np.log(np.vdot(data, filtered(data, precision, grid))), 0.0
-    active, seen = excess > 0, np.isfinite(excess)
-    stiffness = np.divide(1, excess, out=np.zeros(grid), where=active)
-    diagonal = spectral_mean(precision, grid) + stiffness
-    scaling = active / np.sqrt(diagonal)
-
-    def scaled(e: Array) -> Array:
-        e = scaling * e
-        return scaling * (filtered(e, precision, grid) + stiffness * e)
-
-    if np.count_nonzero(active) <= _DENSE:
-        places = np.transpose(np.nonzero(active)).astype(np.int32)
-        lags = inverse(precision + 0j, grid)[tuple(x[:, None] - x for x in places.T)]
-        sign, rest = np.linalg.slogdet((lags + np.diag(stiffness[active])) / diagonal[active])
-        rest, error = rest if sign > 0 else np.nan, 0.0
-    else:
-        rest, error = log_determinant(scaled, active, _spacing(active), seed)
-    total += rest + np.log(diagonal[active]).sum() + np.log(excess[active & seen]).sum()
-    total -= 0 if with_mean else np.log(seen.mean())
-    pull = filtered(data, precision, grid)
-    enough = 1e-5 * np.vdot(data, pull) / data.size
-    for _ in range(2):  # the first form, with the margins unsolved, may be far too large
-        e = scaling * conjugate_gradients(scaled, scaling * pull, lambda r: r, enough)
-        form = np.vdot(data - e, filtered(data - e, precision, grid)) + np.vdot(e, stiffness * e)
-        if enough < 1e-4 * form / data.size:
-            break
-        enough = 1e-5 * form / data.size
-    return total, np.log(form), error
+        return _Sums(determinant, 0.0, log(dot(data, filtered(data, precision, grid))))
+    matrix = _ExcessMatrix(precision, excess, grid)
+    rest, error = matrix.log_determinant(seed)
+    seen = np.isfinite(excess)
+    determinant += rest + np.log(excess[matrix.active & seen]).sum()
+    if not with_mean:
+        determinant -= log(seen.mean())
+    return _Sums(determinant, error, float(np.log(matrix.quadratic_form(data))))
 
 
-def _spacing(active: Array) -> int:
-    """Small grids can afford more probes."""
-    probes = np.clip(2**18 / active.size, 4, 16)
-    return max(round(probes ** (1 / active.ndim)), 2)
+class _ExcessMatrix:
+    """``P + 1/D``, on the pixels that have excess noise."""
+
+    def __init__(self, precision: Array, excess: Array, grid: Shape) -> None:
+        self.precision, self.grid = precision, grid
+        self.active = excess > 0
+        self.stiffness = np.divide(1, excess, out=np.zeros(grid), where=self.active)
+        self.diagonal = spectral_mean(precision, grid) + self.stiffness
+        self.scaling = self.active / np.sqrt(self.diagonal)
+
+    def scaled(self, e: Array) -> Array:
+        """Multiply by the matrix, scaled to a diagonal of ones."""
+        e = self.scaling * e
+        image: Array = self.scaling * (filtered(e, self.precision, self.grid) + self.stiffness * e)
+        return image
+
+    def log_determinant(self, seed: int) -> tuple[float, float]:
+        """Return it with its standard error."""
+        active = self.active
+        if np.count_nonzero(active) <= _DENSE:
+            places = np.array(np.nonzero(active), np.int32)
+            lags = inverse(self.precision + 0j, self.grid)[tuple(x[:, None] - x for x in places)]
+            matrix = (lags + np.diag(self.stiffness[active])) / self.diagonal[active]
+            sign, value = np.linalg.slogdet(matrix)
+            scaled = float(value) if sign > 0 else np.nan
+            error = 0.0
+        else:
+            probes = np.clip(2**18 / active.size, 4, 16)  # small grids can afford more
+            spacing = max(round(probes ** (1 / active.ndim)), 2)
+            scaled, error = log_determinant(self.scaled, active, spacing, seed)
+        return scaled + float(np.log(self.diagonal[active]).sum()), error
+
+    def quadratic_form(self, data: Array) -> float:
+        """Return the data's chi-square; NaN if the solve does not converge."""
+        pull = filtered(data, self.precision, self.grid)
+        form = dot(data, pull)
+        for _ in range(2):  # the first form, with the margins unsolved, may be far too large
+            enough = 1e-5 * form / data.size
+            solution = conjugate_gradients(self.scaled, self.scaling * pull, lambda r: r, enough)
+            e = self.scaling * solution.x
+            left = data - e
+            form = dot(left, filtered(left, self.precision, self.grid)) + dot(e, self.stiffness * e)
+            if enough < 1e-4 * form / data.size:
+                break
+        return form if solution.converged else np.nan

@@ -2,41 +2,51 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from deflou.calibration.blur_fit import compare_blurs, fit_blur
-from deflou.calibration.survey import Patch, Units, psf_from_stars, sample
-from deflou.core.arrays import Seed, real_array
+from deflou.calibration.blur_fit import compare_blurs
+from deflou.calibration.patches import Patch, Units
+from deflou.calibration.survey import Survey
+from deflou.core.arrays import Array, Seed, real_array
+from deflou.core.choices import Boundary, Method
 from deflou.core.errors import InputError, require_choice
-from deflou.evidence.circulant import Levels
-from deflou.evidence.levels import LevelPrior
+from deflou.core.parameters import Bounds
+from deflou.evidence.levels import LevelPrior, Levels
 from deflou.evidence.methods import ESTIMATORS
 from deflou.evidence.scores import Selection
-from deflou.measurement.blurs import checked_psf
-from deflou.measurement.inputs import Pixels, checked_image, is_periodic
-from deflou.priors.names import SAMPLED, scene_spectra
+from deflou.measurement.blurs import CheckedPsf, PsfLike, checked_psf
+from deflou.measurement.inputs import ImageLike, checked_image, is_periodic
+from deflou.measurement.pixels import Pixels
+from deflou.priors.field import usual_spectrum
+from deflou.priors.names import SAMPLED
+from deflou.priors.sampled import SampledPrior
 from deflou.psf import PsfFamily
+from deflou.psf.prepare import Oversampling
+from deflou.selection.non_gaussian import rank_together
 from deflou.selection.ranking import Ranking
 from deflou.spectra import Coloured, Gauss, Laplace, Lorentz, Spectrum, White, as_spectrum
 
+T = TypeVar("T")
+
 
 def select_model(
-    image: Any,
-    psf: Any,
+    image: ImageLike,
+    psf: PsfLike,
     *,
     priors: Sequence[Spectrum | str] | None = None,
     noises: Sequence[Spectrum | str] | None = None,
-    boundary: str = "unknown",
-    mask: Any = None,
-    variance: Any = None,
+    boundary: Boundary = "unknown",
+    mask: ImageLike | None = None,
+    variance: ImageLike | None = None,
     mean: float | None = None,
-    precision_bounds: Any = None,
+    precision_bounds: tuple[Bounds, Bounds] | None = None,
     levels: Levels | None = None,
-    weights: Any = None,
-    method: str = "exact",
-    psf_oversampling: float | Sequence[float] = 1,
+    weights: ArrayLike | None = None,
+    method: Method = "exact",
+    psf_oversampling: Oversampling = 1,
     rng: Seed = 0,
 ) -> Selection:
     """Rank models of the object and the noise by their evidence.
@@ -71,6 +81,10 @@ def select_model(
     -------
     Selection
 
+    References
+    ----------
+    Harroué, Giovannelli and Pereyra, "Sélection de modèles en restauration d'image".
+
     Examples
     --------
     >>> import deflou
@@ -82,49 +96,49 @@ def select_model(
     ('lorentz', 0.05)
     """
     require_choice("method", method, ESTIMATORS)
-    pixels = checked_image(image, mask=mask, variance=variance).pixels
+    band = checked_image(image, mask=mask, variance=variance).pixels
     periodic = is_periodic(boundary)
-    ndim, generator = len(pixels.shape), np.random.default_rng(rng)
-    usual = (*scene_spectra(ndim), Lorentz(), Gauss(), Laplace(), White())
-    scenes: list[Any] = [
-        SAMPLED[p] if isinstance(p, str) and p in SAMPLED else as_spectrum(p)
-        for p in _listed("priors", priors, usual)
-    ]
-    colours = [as_spectrum(n) for n in _listed("noises", noises, (White(), Coloured()))]
-    weights = _checked_weights(weights, (len(scenes), len(colours)))
+    generator = np.random.default_rng(rng)
+    usual = (usual_spectrum(len(band.shape)), Lorentz(), Gauss(), Laplace(), White())
+    scenes = [_scene(prior) for prior in _listed("priors", usual if priors is None else priors)]
+    named = _listed("noises", (White(), Coloured()) if noises is None else noises)
+    colours = [as_spectrum(noise) for noise in named]
+    odds = None if weights is None else _checked_weights(weights, (len(scenes), len(colours)))
 
-    patch = Patch.read(pixels)
+    patch = Patch.whole(band)
     values = patch.good_values
     if len(values) < 4 or values.min() == values.max():
         raise InputError("the image has too few good pixels that differ to rank models on")
-    blur = checked_psf(psf, pixels.shape, psf_oversampling, periodic, [])
-    if isinstance(blur, str):
-        blur = psf_from_stars([patch])
-    elif isinstance(blur, PsfFamily):
-        fit = fit_blur(_tiles(pixels, periodic), blur, scene_spectra(ndim)[0], generator)
-        blur = fit.psf.array(pixels.shape)
+    blur = checked_psf(psf, band.shape, psf_oversampling, periodic, [])
+    if not isinstance(blur, np.ndarray):
+        blur, _ = _surveyed(band, blur, periodic).settled(blur, generator)
     offset = float(values.mean(dtype=float) if mean is None else mean)
     observation = Units(offset).observe(patch, blur, periodic)
     ranking = Ranking(observation, mean is not None, _levels(precision_bounds, levels), generator)
-    if all(isinstance(scene, Spectrum) for scene in scenes):
-        selection = ranking.rank(scenes, colours, method)
+    spectra = [scene for scene in scenes if isinstance(scene, Spectrum)]
+    if len(spectra) == len(scenes):
+        selection = ranking.rank(spectra, colours, method)
     else:
-        from deflou.selection.non_gaussian import rank_together
-
         selection = rank_together(ranking, scenes, colours, method)
     if np.isnan(selection.score).all():
         raise InputError(f"no model could be scored: {next(iter(selection.remarks.values()))}")
-    return selection if weights is None else replace(selection, weights=weights)
+    return replace(selection, weights=odds)
 
 
 def select_psf(
-    image: Any, psfs: Sequence[Any], *, boundary: str = "unknown", mask: Any = None, rng: Seed = 0
+    image: ImageLike,
+    psfs: Sequence[PsfLike],
+    *,
+    boundary: Boundary = "unknown",
+    mask: ImageLike | None = None,
+    psf_oversampling: Oversampling = 1,
+    rng: Seed = 0,
 ) -> Selection:
     """Rank candidate PSFs by the evidence of a power-law scene in white noise.
 
     Parameters
     ----------
-    image, boundary, mask
+    image, boundary, mask, psf_oversampling
         As for `restore`, for one band.
     psfs : sequence
         Arrays, or families, whose free parameters are fitted and integrated out. The evidence sees
@@ -135,35 +149,56 @@ def select_psf(
     -------
     Selection
         Its `priors` name the candidates, and ``index[0]`` is the place of the best in `psfs`.
+
+    References
+    ----------
+    Harroué, Giovannelli and Pereyra, "Sélection de modèles en restauration d'image".
+
+    Examples
+    --------
+    >>> import deflou
+    >>> data = deflou.simulate((96, 96), "defocus:diameter=7")
+    >>> deflou.select_psf(data.image, ["gaussian:fwhm=5", "defocus:diameter=7"]).best.prior
+    'defocus:diameter=7'
     """
-    pixels, periodic = checked_image(image, mask=mask).pixels, is_periodic(boundary)
-    ready = [checked_psf(psf, pixels.shape, 1, periodic, []) for psf in _listed("psfs", psfs, ())]
-    blurs = [psf_from_stars(sample(pixels)) if isinstance(psf, str) else psf for psf in ready]
-    scene = scene_spectra(len(pixels.shape))[0]
-    found = compare_blurs(_tiles(pixels, periodic), blurs, scene, np.random.default_rng(rng))
-    named = zip(psfs, found.priors, strict=True)
-    fixed = (
-        str(p) if isinstance(p, str | PsfFamily) and isinstance(n, str) else n for p, n in named
-    )
-    return replace(found, priors=tuple(fixed))
+    band = checked_image(image, mask=mask).pixels
+    periodic = is_periodic(boundary)
+    generator = np.random.default_rng(rng)
+    given = _listed("psfs", psfs)
+    survey = _surveyed(band, "stars", periodic)
+    blurs: list[Array | PsfFamily] = []
+    for psf in given:
+        oversampling = 1 if isinstance(psf, str | PsfFamily) else psf_oversampling
+        blur = checked_psf(psf, band.shape, oversampling, periodic, [])
+        blurs.append(survey.settled(blur, generator)[0] if isinstance(blur, str) else blur)
+    found = compare_blurs(survey.tiles(), blurs, generator)
+    names = list(found.priors)
+    for number, (psf, blur) in enumerate(zip(given, blurs, strict=True)):
+        if isinstance(psf, str | PsfFamily) and isinstance(blur, np.ndarray):
+            names[number] = str(psf)
+    return replace(found, priors=tuple(names))
 
 
-def _tiles(pixels: Pixels, periodic: bool) -> list[Any]:
-    patches, point = sample(pixels), np.ones((1,) * len(pixels.shape))
-    units, whole = Units.of(patches), patches[0].data.shape == pixels.shape
-    if not units.scale:
+def _surveyed(band: Pixels, psf: CheckedPsf, periodic: bool) -> Survey:
+    survey = Survey.of(band, psf, periodic)
+    if survey.is_constant:
         raise InputError("the image is constant, and says nothing of its blur")
-    return [units.observe(patch, point, periodic and whole) for patch in patches]
+    return survey
 
 
-def _listed(name: str, given: Any, default: Sequence[Any]) -> list[Any]:
-    values = default if given is None else [given] if isinstance(given, str | Spectrum) else given
-    if not len(values):
+def _scene(prior: Spectrum | str) -> Spectrum | SampledPrior:
+    return SAMPLED[prior] if isinstance(prior, str) and prior in SAMPLED else as_spectrum(prior)
+
+
+def _listed(name: str, given: Sequence[T]) -> list[T]:
+    """Take one name or spectrum as a list of one."""
+    values = [given] if isinstance(given, str | Spectrum) else list(given)
+    if not values:
         raise InputError(f"{name} must name at least one candidate")
-    return list(values)
+    return cast(list[T], values)
 
 
-def _levels(bounds: Any, levels: Levels | None) -> Levels | None:
+def _levels(bounds: tuple[Bounds, Bounds] | None, levels: Levels | None) -> Levels | None:
     if bounds is None:
         if levels is not None and [type(level) for level in levels] != [LevelPrior] * 2:
             raise InputError("levels must be two LevelPrior, for the object and the noise")
@@ -173,11 +208,10 @@ def _levels(bounds: Any, levels: Levels | None) -> Levels | None:
     return LevelPrior.uniform(*bounds[0]), LevelPrior.uniform(*bounds[1])
 
 
-def _checked_weights(weights: Any, shape: tuple[int, int]) -> Any:
-    if weights is None:
-        return None
+def _checked_weights(weights: ArrayLike, shape: tuple[int, int]) -> Array:
     values = real_array(weights, "weights").astype(float)
-    values = values[:, None] if values.shape == shape[:1] else values
+    if values.shape == shape[:1]:
+        values = values[:, None]
     fits = values.ndim == 2 and all(n in (1, m) for n, m in zip(values.shape, shape, strict=True))
     if not (fits and values.min() >= 0 and 0 < values.sum() < np.inf):
         raise InputError(f"weights must be of shape {shape}, not negative and not all zero")

@@ -1,70 +1,23 @@
 """Separate bands into components, each a Gaussian field plus, if it is compact, sparse sources."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from deflou.core.arrays import Array
-from deflou.core.gains import transfer
-from deflou.core.grid import Frame, origins
 from deflou.core.progress import track
 from deflou.evidence.scores import Selection
-from deflou.measurement.observation import Observation, margins
-from deflou.priors.nonnegative import std_by_light
-from deflou.priors.stationary import split_noise
+from deflou.priors.light import std_by_light
+from deflou.separation.bands import Bands
 from deflou.separation.compactness import survey_peaks
-from deflou.separation.components import KINDS, Atoms, Component
-from deflou.separation.cross_spectra import CrossSpectra, Spectra
+from deflou.separation.components import AmidFields, Component, Source, sources_of
+from deflou.separation.cross_spectra import Spectra
 from deflou.solvers.system import System
 
 _STEPS = (25, 25, 30, 35)  # of the sparse solver, between fits of the spectra
 _SURVEYS = 2  # bright sources of one component may hide those of another from the first
-
-
-class Bands:
-    """Observations of one shape, each of about unit spread, on one grid."""
-
-    def __init__(self, observations: Sequence[Observation]) -> None:
-        self.observations, first = observations, observations[0]
-        shape, widest = first.data.shape, np.max([margins(o.psf) for o in observations], 0)
-        self.frame = (
-            Frame(shape, shape) if first.periodic else Frame.around(shape, tuple(widest.tolist()))
-        )
-        self.data, grid = np.array([o.data for o in observations]), self.frame.grid
-        self.transfer = np.array([transfer(o.psf, grid, self.data.dtype) for o in observations])
-        self.cross = CrossSpectra(shape, grid, self.transfer, first.periodic)
-        #: Each band's noise variance over its mean.
-        self.maps = [
-            1.0 if o.variance is None else o.variance / o.variance.mean() for o in observations
-        ]
-        self.bad = np.array(
-            [np.zeros(shape, bool) if o.bad is None else o.bad for o in observations]
-        )
-
-    def extend(self, data: Array) -> Array:
-        return np.array([self.frame.extend(band) for band in data])
-
-    def noise_std(self, spectra: Spectra) -> Array:
-        stds = (np.sqrt(v * x) for v, x in zip(spectra.noise, self.maps, strict=True))
-        return np.array([np.broadcast_to(x, self.frame.shape) for x in stds], self.data.dtype)
-
-    def system(self, spectra: Spectra, mixing: Array) -> System:
-        """Each band has a zero level of its own, so zero frequency says nothing."""
-        grid, dtype = self.frame.grid, self.data.dtype
-        white, origin = np.ones(self.transfer.shape[1:], dtype), origins(len(grid))
-        parts = zip(spectra.noise.tolist(), self.maps, self.observations, strict=True)
-        noises, excesses = zip(
-            *(split_noise(white, v * x, self.frame, o.bad) for v, x, o in parts), strict=True
-        )
-        noise, excess = np.array(noises, dtype), None
-        if any(x is not None for x in excesses):
-            excess = np.array([np.zeros(grid, dtype) if x is None else x for x in excesses])
-        prior = spectra.on(grid, dtype)
-        noise[origin] *= 1e10
-        prior[origin] *= 1e-6
-        return System(grid, self.transfer, noise, prior, excess, mixing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +25,7 @@ class Separated:
     """The components on the grid, up to their means, and the models that gave them."""
 
     bands: Bands
+    mixing: Array
     system: System
     spectra: Spectra
     maps: Array
@@ -80,69 +34,90 @@ class Separated:
     sources: Array | None
 
     @cached_property
+    def _left(self) -> Array:
+        left = self.bands.data - self.bands.operator(self.mixing).forward(self.maps)
+        return np.where(self.bands.bad, np.nan, left)
+
+    @cached_property
+    def zero_levels(self) -> Array:
+        """The mean that the components leave in each band."""
+        means: Array = np.nanmean(self._left.reshape(len(self._left), -1), 1, dtype=float)
+        return means
+
+    @property
     def residual(self) -> Array:
-        """Less each band's zero level; NaN at bad pixels."""
-        left = self.bands.data - self.bands.frame.crop(self.system.blur(self.maps))
-        left[self.bands.bad] = np.nan
-        return left - np.nanmean(left, tuple(range(1, left.ndim)), keepdims=True)
+        """What the components and the zero levels leave; NaN at bad pixels."""
+        residual: Array = (self._left.T - self.zero_levels.astype(self._left.dtype)).T
+        return residual
+
+    def with_means(self) -> Array:
+        """Return the maps on the frame, with the means that best explain the zero levels."""
+        weights = self.spectra.noise**-0.5
+        levels = self.bands.offsets / self.bands.spreads + self.zero_levels
+        means = np.linalg.lstsq(self.mixing * weights[:, None], levels * weights, 1e-6)[0]
+        maps: Array = (self.bands.frame.crop(self.maps).T + means).T
+        return maps
 
     def std(self, rng: np.random.Generator) -> Array:
-        """The Gaussian posterior's, raised by the errors made on a simulated copy of the sky."""
-        frame, system, bands = self.bands.frame, self.system, self.bands
+        """Return the Gaussian posterior's, raised by the errors made on a simulated sky."""
+        bands, system, frame = self.bands, self.system, self.bands.frame
         std = frame.crop(system.std(rng))
         if self.sources is None:
             return std
         truth = self.sources + system.draw(system.prior, rng)
         noise = bands.noise_std(self.spectra) * rng.standard_normal(bands.data.shape, np.float32)
-        data = bands.extend(frame.crop(system.blur(truth)) + noise)
-        state = _Sources(data, data)
+        data = bands.extend(bands.operator(self.mixing).forward(truth) + noise)
+        state = _Progress(data, data)
         for steps in _STEPS:
-            state = state.complete(system).advanced(system, self.components, steps)
-        errors = frame.crop(state.complete(system).components(system) - truth)
+            state = state.completed(system).advanced(system, self.components, steps)
+        assert state.maps is not None
+        errors = frame.crop(state.completed(system).components(system) - truth)
+        everywhere = np.ones(frame.shape, bool)
         for m, (error, component) in enumerate(zip(errors, self.components, strict=True)):
             error -= error.mean()
-            if KINDS[component.kind]:
-                assert state.maps is not None
-                found, own = (component.sign * frame.crop(x[m]) for x in (state.maps, self.sources))
-                std[m] = np.maximum(
-                    std[m], std_by_light(found, error, np.ones(frame.shape, bool), own)
-                )
+            if component.has_sources:
+                found = component.sign * frame.crop(state.maps[m])
+                own = component.sign * frame.crop(self.sources[m])
+                std[m] = np.maximum(std[m], std_by_light(found, error, everywhere, own))
             else:
-                std[m] = np.sqrt(std[m] ** 2 + max(np.mean(error**2 - std[m] ** 2), 0))
+                unexplained = max(np.mean(error**2 - std[m] ** 2), 0)
+                std[m] = np.sqrt(std[m] ** 2 + unexplained)
         return std
 
 
 @dataclass(frozen=True, eq=False)
-class _Sources:
+class _Progress:
     """The bands on the grid, as seen and as completed, and the sources found so far."""
 
     data: Array
     filled: Array
-    amplitudes: dict[tuple[int, float], Array] | None = None
+    amplitudes: dict[Source, Array] = field(default_factory=dict)
     maps: Array | None = None
     light: Array | float = 0.0
 
-    def complete(self, system: System) -> "_Sources":
-        left = system.complete(self.data - self.light, self.filled - self.light)
+    @property
+    def diffuse(self) -> Array:
+        """The completed bands less the sources' light."""
+        return self.filled - self.light
+
+    def completed(self, system: System) -> "_Progress":
+        left = system.complete(self.data - self.light, self.diffuse)
         return replace(self, filled=left + self.light)
 
-    def advanced(self, system: System, components: Sequence[Component], steps: int) -> "_Sources":
-        atoms, start = Atoms.of(system, components), None
-        keys = list(zip(atoms.used[atoms.owner].tolist(), atoms.widths, strict=True))
-        if self.amplitudes is not None:
-            start = np.array([self.amplitudes.get(key, 0 * self.data[0]) for key in keys])
-        amplitudes = atoms.solve(self.filled, start, steps)
-        maps = atoms.maps(amplitudes)
-        return _Sources(
-            self.data,
-            self.filled,
-            dict(zip(keys, amplitudes, strict=True)),
-            maps,
-            system.blur(maps),
-        )
+    def advanced(self, system: System, components: Sequence[Component], steps: int) -> "_Progress":
+        sources = sources_of(components)
+        likelihood = AmidFields(system, sources, self.filled)
+        start = None
+        if self.amplitudes:
+            nothing = np.zeros_like(self.data[0])
+            start = np.array([self.amplitudes.get(source, nothing) for source in sources])
+        amplitudes = likelihood.solve(start, steps)
+        maps = likelihood.maps(amplitudes)
+        by_source = dict(zip(sources, amplitudes, strict=True))
+        return replace(self, amplitudes=by_source, maps=maps, light=system.blur(maps))
 
     def components(self, system: System) -> Array:
-        fields = system.apply(system.gain, self.filled - self.light)
+        fields = system.apply(system.gain, self.diffuse)
         return fields if self.maps is None else fields + self.maps
 
 
@@ -152,32 +127,35 @@ def separate_bands(
     """Alternate between the sources and the spectra of what they leave."""
     frame, cross = bands.frame, bands.cross
 
-    def refit(state: _Sources, spectra: Spectra, system: System) -> Spectra:
-        left = bands.data - (0 if state.maps is None else frame.crop(state.light))
+    def refit(state: _Progress, spectra: Spectra, system: System) -> tuple[Spectra, System]:
+        left = frame.crop(state.data - state.light)
         if bands.bad.any():  # drawn from their posterior, as in stochastic EM
-            drawn = state.filled - state.light + system.completion_error(rng)
+            drawn = state.diffuse + system.completion_error(rng)
             left = np.where(bands.bad, frame.crop(drawn), left)
-        return cross.fit(cross.covariances(left), mixing, spectra)[0]
+        spectra, _ = cross.fit(cross.covariances(left), mixing, spectra)
+        return spectra, bands.system(spectra, mixing)
 
-    spectra = cross.fit(cross.covariances(bands.data), mixing)[0]
+    spectra, _ = cross.fit(cross.covariances(bands.data), mixing)
+    system = bands.system(spectra, mixing)
     data = bands.extend(bands.data)
-    system, state = bands.system(spectra, mixing), _Sources(data, data)
+    state = _Progress(data, data).completed(system)
     for _ in range(2 if bands.bad.mean() > 1e-3 else 0):
-        spectra = refit(state := state.complete(system), spectra, system)
-        system = bands.system(spectra, mixing)
-    state, components = state.complete(system), [Component()] * len(allowed)
+        spectra, system = refit(state, spectra, system)
+        state = state.completed(system)
+
+    components = [Component()] * len(allowed)
     selections: dict[int, Selection] = {}
     for number, steps in enumerate(track(_STEPS, "Separating")):
-        undecided = [m for m, c in enumerate(components) if not KINDS[c.kind]]
+        undecided = [m for m, component in enumerate(components) if not component.has_sources]
         if number < _SURVEYS and any(list(allowed[m]) != ["diffuse"] for m in undecided):
-            found = survey_peaks(system, frame, state.filled - state.light, allowed)
+            found = survey_peaks(system, frame, state.diffuse, allowed)
             for m in undecided:
-                selections[m], components[m] = found[m], found[m].best.prior
-        if not any(KINDS[c.kind] for c in components):
+                components[m], selections[m] = found[m]
+        if not any(component.has_sources for component in components):
             break
         state = state.advanced(system, components, steps)
-        spectra = refit(state, spectra, system)
-        system = bands.system(spectra, mixing)
-        state = state.complete(system)
+        spectra, system = refit(state, spectra, system)
+        state = state.completed(system)
     maps = state.components(system)
-    return Separated(bands, system, spectra, maps, components, [*selections.values()], state.maps)
+    ranked = list(selections.values())
+    return Separated(bands, mixing, system, spectra, maps, components, ranked, state.maps)

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from deflou.core.arrays import Array
-from deflou.core.grid import Frame, forward
+from deflou.core.grid import Frame
 from deflou.evidence.scores import Selection
-from deflou.separation.components import Atoms, Component
+from deflou.separation.components import AmidFields, Component, Source
 from deflou.solvers.system import System
 
 _WIDTHS = (0.0, 1.5, 3.5)
@@ -25,33 +25,45 @@ _OPTIONS = (Component(), *(Component(kind, s) for kind in ("point", "compact") f
 
 def survey_peaks(
     system: System, frame: Frame, data: Array, allowed: Sequence[Sequence[str]]
-) -> list[Selection]:
-    """For each component, the log likelihood that each of the `allowed` kinds would gain."""
-    count, modes = len(system.prior), forward(data, len(frame.grid))
-    atoms = Atoms(system, [(m, width, 1) for m in range(count) for width in _WIDTHS])
-    best, winner = np.zeros(frame.shape, data.dtype), np.zeros(frame.shape, np.int16)
-    for atom in range(len(atoms.widths)):
-        z = frame.crop(atoms.significance(modes, atom))
-        stronger = abs(z) > abs(best)
-        best[stronger], winner[stronger] = z[stronger], atom
+) -> list[tuple[Component, Selection]]:
+    """Give each component the `allowed` kind that would gain it the most log likelihood."""
+    count = len(system.prior)
+    sources = [Source(m, width, 1) for m in range(count) for width in _WIDTHS]
+    likelihood = AmidFields(system, sources, data)
+    best = np.zeros(frame.shape, data.dtype)
+    winner = np.zeros(frame.shape, np.int16)
+    for atom in range(len(sources)):
+        significance = frame.crop(likelihood.significance(atom))
+        stronger = abs(significance) > abs(best)
+        best[stronger] = significance[stronger]
+        winner[stronger] = atom
     size = abs(best)
     peaks = (size > _STANDS_OUT) & (size == ndimage.maximum_filter(size, 9))
     gains = (size[peaks] ** 2 - _STANDS_OUT**2) / 2
-    index = 2 * winner[peaks] + (best[peaks] < 0)
-    votes = np.bincount(index, gains, 2 * len(atoms.widths)).reshape(count, len(_WIDTHS), 2)
-    needed = _NEEDED + best.size / 20_000 + _STRAY * votes.sum() + _UNEVEN * atoms.freedom()
-    return [_ranked(m, votes[m], allowed[m], needed[m]) for m in range(count)]
+    sign = np.where(best[peaks] > 0, 0, 1)
+    votes = np.bincount(2 * winner[peaks] + sign, gains, 2 * len(sources))
+    needed = _NEEDED + best.size / 20_000 + _STRAY * votes.sum() + _UNEVEN * likelihood.freedom()
+    by_component = votes.reshape(count, len(_WIDTHS), 2)
+    return [_ranked(m, by_component[m], allowed[m], needed[m]) for m in range(count)]
 
 
-def _ranked(number: int, votes: Array, kinds: Sequence[str], needed: float) -> Selection:
-    charge = 2 * votes.sum(0)[::-1] + needed
-    scores = np.r_[0, votes[0] - charge, votes[1:].sum(0) + 0.5 * votes[0] - charge]
+def _ranked(
+    number: int, votes: Array, kinds: Sequence[str], needed: float
+) -> tuple[Component, Selection]:
+    """`votes` has a row for each width, and a column for each sign."""
+    of_opposite_sign = votes.sum(0)[::-1]
+    charge = 2 * of_opposite_sign + needed
+    as_points = votes[0] - charge
+    as_compact = votes[1:].sum(0) + 0.5 * votes[0] - charge
+    scores = np.r_[0, as_points, as_compact]
     kept = [i for i, option in enumerate(_OPTIONS) if option.kind in kinds]
-    return Selection(
-        tuple(_OPTIONS[i] for i in kept),
+    options = tuple(_OPTIONS[i] for i in kept)
+    selection = Selection(
+        options,
         ("white",),
         scores[kept, None],
         "gain at peaks",
         "matched filters, less twice the gain of the opposite sign",
         f"prior of component {number}",
     )
+    return options[selection.index[0]], selection

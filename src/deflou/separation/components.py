@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from deflou.core.arrays import Array, Shape
+from deflou.core.arrays import Array, Precision, Shape
 from deflou.core.gains import blob
 from deflou.core.grid import forward, inverse, spectral_mean
-from deflou.solvers.multiplicative import Penalty, descend
+from deflou.solvers.atoms import Atoms
+from deflou.solvers.multiplicative import Penalty
 from deflou.solvers.system import System, product
 
 #: The widths, in pixels, of the atoms that each kind of component adds to a Gaussian field.
@@ -25,80 +28,99 @@ class Component:
     kind: str = "diffuse"
     sign: int = 1
 
+    @property
+    def has_sources(self) -> bool:
+        """Whether it is more than a Gaussian field."""
+        return bool(KINDS[self.kind])
+
     def __str__(self) -> str:
-        return self.kind + " (negative)" * (self.sign < 0)
+        return self.kind if self.sign > 0 else f"{self.kind} (negative)"
 
 
-def _atom(width: float, grid: Shape, dtype: np.dtype) -> Array:
-    """Clusters and galaxies have wings, which the core alone would leave to other components."""
-    return np.mean([blob(width * factor, grid, dtype) for factor in _WINGS], 0)
+class Source(NamedTuple):
+    """One kind of atom: the number of its component, its width and its sign."""
+
+    component: int
+    width: float
+    sign: int
+
+    def gain(self, grid: Shape, dtype: Precision) -> Array:
+        """Clusters and galaxies have wings, which a core alone would leave to other components."""
+        blobs = [blob(self.width * factor, grid, dtype) for factor in _WINGS]
+        return np.asarray(self.sign * np.mean(blobs, 0))
 
 
-class Atoms:
-    """Blobs of given components, widths and signs, with the Gaussian fields integrated out."""
+def sources_of(components: Sequence[Component]) -> list[Source]:
+    """List the atoms of all components."""
+    return [Source(m, w, c.sign) for m, c in enumerate(components) for w in KINDS[c.kind]]
 
-    def __init__(self, system: System, atoms: Sequence[tuple[int, float, int]]) -> None:
+
+class AmidFields:
+    """The likelihood of atoms in complete bands, with the Gaussian fields integrated out."""
+
+    def __init__(self, system: System, sources: Sequence[Source], data: Array) -> None:
         assert system.mixing is not None
-        self.system, self.widths, dtype = system, [w for _, w, _ in atoms], system.noise.dtype
-        self.used, self.owner = np.unique([m for m, _, _ in atoms], return_inverse=True)
-        self.shapes = np.array([sign * _atom(w, system.grid, dtype) for _, w, sign in atoms])
-        weights = system.mixing.T[self.used].astype(dtype)
-        responses = [(system.transfer.T * column).T for column in weights]
-        self.filters = np.array([product(system.precision, r).conj() for r in responses])
-        self.gram = np.array([product(self.filters, r).real for r in responses])
-        own = self.gram[self.owner, self.owner] * self.shapes**2
+        grid, dtype = system.grid, system.noise.dtype
+        self.system, self.sources = system, sources
+        #: The components that have atoms; `atoms` knows these only.
+        self.used, owners = np.unique([x.component for x in sources], return_inverse=True)
+        self.atoms = Atoms(grid, np.array([x.gain(grid, dtype) for x in sources]), owners.tolist())
+        columns = system.mixing.T[self.used].astype(dtype)
+        responses = [(system.transfer.T * column).T for column in columns]
+        filters = np.array([product(system.precision, r).conj() for r in responses])
+        self._gram = np.array([product(filters, r).real for r in responses])
+        self._projected = product(filters, forward(data, len(grid)))
+        own = spectral_mean(self._gram[owners, owners] * self.atoms.gains**2, grid)
         #: The inverse variance of each atom's amplitude, were it fitted alone.
-        self.information = spectral_mean(own, system.grid).astype(dtype)
+        self.information = own.astype(dtype).reshape(-1, *[1] * len(grid))
+
+    def gradient(self, components: Array) -> Array:
+        return self._projected - product(self._gram, components)
+
+    def curvature(self, amplitudes: Array) -> Array:
+        return np.maximum(inverse(product(self._bounds, amplitudes), self.system.grid), 0)
 
     def freedom(self) -> Array:
-        """For each component with atoms, how many of its Gaussian field's modes the data fix."""
-        shares = np.einsum("cc...->c...", self.gram) * self.system.prior[self.used]
+        """Count, for each component with atoms, the modes of its field that the data fix."""
+        shares = np.einsum("cc...->c...", self._gram) * self.system.prior[self.used]
         return spectral_mean(shares, self.system.grid) * np.prod(self.system.grid)
 
-    @classmethod
-    def of(cls, system: System, components: Sequence[Component]) -> "Atoms":
-        return cls(
-            system, [(m, w, c.sign) for m, c in enumerate(components) for w in KINDS[c.kind]]
-        )
-
-    def significance(self, data: Array, atom: int) -> Array:
-        """The matched filter of one atom on the modes `data`, in standard deviations."""
-        modes = product(self.filters[self.owner[atom]][None], data)[0] * self.shapes[atom]
-        return inverse(modes, self.system.grid) / np.sqrt(self.information[atom])
-
-    def _summed(self, modes: Array) -> Array:
-        """From the modes of the amplitudes to those of the components that have atoms."""
-        total = np.zeros((len(self.used), *modes.shape[1:]), modes.dtype)
-        for owner, part, shape in zip(self.owner, modes, self.shapes, strict=True):
-            total[owner] += part * shape
-        return total
+    def significance(self, atom: int) -> Array:
+        """Return the matched filter of one atom, in standard deviations."""
+        modes = self._projected[self.atoms.owners[atom]] * self.atoms.gains[atom]
+        significance: Array = inverse(modes, self.system.grid) / np.sqrt(self.information[atom])
+        return significance
 
     def maps(self, amplitudes: Array) -> Array:
-        """Of all components."""
+        """Return the sources of all components."""
         maps = np.zeros((len(self.system.prior), *self.system.grid), amplitudes.dtype)
-        maps[self.used] = inverse(
-            self._summed(forward(amplitudes, amplitudes.ndim - 1)), self.system.grid
-        )
+        maps[self.used] = self.atoms.maps(amplitudes)
         return maps
 
-    def solve(self, data: Array, start: Array | None, steps: int) -> Array:
-        """Non-negative amplitudes for complete bands, from earlier ones if there are any."""
-        grid, ndim = self.system.grid, len(self.system.grid)
-        projected = product(self.filters, forward(data, ndim))
-        kernels = self.gram[self.owner][:, self.owner] * self.shapes * self.shapes[:, None]
-        bounds = forward(abs(inverse(kernels + 0j, grid)), ndim).real.copy()
-        information = self.information.reshape(-1, *[1] * ndim)
-
-        def slopes(amplitudes: Array) -> tuple[Array, Array]:
-            modes = forward(amplitudes, ndim)
-            left = (projected - product(self.gram, self._summed(modes)))[self.owner]
-            left *= self.shapes
-            return inverse(left, grid), np.maximum(inverse(product(bounds, modes), grid), 0)
-
+    def solve(self, start: Array | None, steps: int) -> Array:
+        """Fit the amplitudes, from earlier ones if there are any."""
+        information = self.information
+        known = start
+        if known is None:
+            known = np.zeros((len(self.sources), *self.system.grid), information.dtype)
         # A multiplicative step cannot start from nothing: seed whatever the data ask for.
-        known = np.zeros((len(self.widths), *grid), data.dtype) if start is None else start
-        wanted = np.maximum(slopes(known)[0] / information - information**-0.5, 0)
-        spread = bounds.reshape(*bounds.shape[:2], -1)[..., 0].sum(1).reshape(information.shape)
-        seeded = known + (wanted + 0.01 * information**-0.5) * information / spread
-        penalty = Penalty(_THRESHOLD, information, self.widths, 1 if start is not None else 16)
-        return next(islice(descend(slopes, seeded, penalty), steps - 1, None))
+        gradient, _ = self.atoms.slopes(self, known)
+        wanted = np.maximum(gradient / information - information**-0.5, 0)
+        at_zero_frequency = self._bounds.reshape(*self._bounds.shape[:2], -1)[..., 0]
+        overlap = at_zero_frequency.sum(1).reshape(information.shape) / information
+        seeded = known + (wanted + 0.01 * information**-0.5) / overlap
+        widths = [source.width for source in self.sources]
+        penalty = Penalty(_THRESHOLD, information, widths, 16 if start is None else 1)
+        return next(islice(self.atoms.fit(self, seeded, penalty), steps - 1, None))
+
+    @cached_property
+    def _bounds(self) -> Array:
+        """The gains of the absolute values of the curvature between each pair of atoms."""
+        grid = self.system.grid
+        gains = self.atoms.gains
+        owners = list(self.atoms.owners)
+        bounds = np.empty((len(gains), *gains.shape), gains.dtype)
+        for row, owner, gain in zip(bounds, owners, gains, strict=True):
+            kernels = inverse(self._gram[owner, owners] * gains * gain + 0j, grid)
+            row[...] = forward(abs(kernels), len(grid)).real
+        return bounds

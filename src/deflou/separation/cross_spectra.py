@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from deflou.core.arrays import Array, Shape
+from deflou.core.arrays import Array, Precision, Shape
 from deflou.core.gains import squared
-from deflou.core.grid import forward, frequencies, multiplicity
+from deflou.core.grid import forward, frequencies, multiplicity, squared_length
 from deflou.evidence.fitting import Mode, maximise
 from deflou.evidence.periodogram import edge_taper
 
@@ -17,8 +17,8 @@ _STIFFNESS = 12.0  # the precision of the prior on each second difference of a l
 _SECTORS = 3
 
 
-def radius(grid: Shape) -> Array:
-    return np.sqrt(sum(f**2 for f in frequencies(grid)))
+def _radius(grid: Shape) -> Array:
+    return np.sqrt(squared_length(frequencies(grid)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,28 +29,21 @@ class Spectra:
     logs: Array
     noise: Array
 
-    def on(self, grid: Shape, dtype: np.dtype) -> Array:
-        where = np.log(radius(grid) + 1e-9)
-        return np.array(
-            [
-                np.exp(np.interp(where, self.knots, x), dtype=dtype, casting="same_kind")
-                for x in self.logs
-            ]
-        )
+    def on(self, grid: Shape, dtype: Precision) -> Array:
+        """Return each component's power on the half spectrum of `grid`."""
+        where = np.log(_radius(grid) + 1e-9)
+        return np.array([np.exp(np.interp(where, self.knots, x)).astype(dtype) for x in self.logs])
 
 
 class CrossSpectra:
     """Cells of like frequency on `grid`, for bands of one `shape` seen through `transfer`."""
 
     def __init__(self, shape: Shape, grid: Shape, transfer: Array, periodic: bool) -> None:
-        self.grid, self.window = grid, edge_taper(shape, periodic).astype(np.float32)
-        distance, lines = radius(grid), frequencies(grid)
-        rings = np.rint(np.log1p(distance * min(max(shape), 512) / 24) * 32)
-        turn = np.arctan2(lines[0], lines[-1]) / np.pi + 0.5
-        key = rings * _SECTORS + np.minimum(turn * _SECTORS, _SECTORS - 1).astype(int)
-        cell = np.unique(key.ravel()[1:], return_inverse=True)[1]
-        weight, columns = multiplicity(grid).ravel()[1:].astype(np.float32), np.arange(1, key.size)
-        self.total = sparse.csr_array((weight, (cell, columns)), (cell.max() + 1, key.size))
+        self.grid = grid
+        self.window = edge_taper(shape, periodic).astype(np.float32)
+        distance = _radius(grid)
+        #: Sums the half spectrum, without zero frequency, over each cell.
+        self.total = _cell_sums(distance, max(shape), grid)
         self.modes = self.total.sum(1).astype(float)
         effective = np.sum(self.window**2, dtype=float) ** 2 / np.sum(self.window**4, dtype=float)
         self.count = self.modes * effective / np.prod(grid)
@@ -60,17 +53,17 @@ class CrossSpectra:
         self.knots = np.linspace(np.log(1.5 / max(shape)), np.log(self.radius.max()), _KNOTS)
 
     def covariances(self, bands: Array) -> Array:
-        """The mean outer product of the modes in each cell, shape (cells, bands, bands)."""
+        """Return the mean outer product of the modes in each cell, shape (cells, bands, bands)."""
         axes = tuple(range(1, bands.ndim))
         tapered = bands - (bands * self.window).sum(axes, keepdims=True) / self.window.sum()
         widths = [(0, 0), *((0, g - n) for g, n in zip(self.grid, bands.shape[1:], strict=True))]
         modes = forward(np.pad(tapered * self.window, widths), len(axes)) * self.phases
         result = np.empty((len(self.count), len(bands), len(bands)))
         for i, j in zip(*np.triu_indices(len(bands)), strict=True):
-            result[:, i, j] = result[:, j, i] = (
-                self.total @ (modes[i] * modes[j].conj()).real.ravel()
-            )
-        return result / (self.modes * np.sum(self.window**2, dtype=float))[:, None, None]
+            products = (modes[i] * modes[j].conj()).real
+            result[:, i, j] = result[:, j, i] = self.total @ products.ravel()
+        means: Array = result / (self.modes * np.sum(self.window**2, dtype=float))[:, None, None]
+        return means
 
     @cached_property
     def _basis(self) -> Array:
@@ -78,13 +71,15 @@ class CrossSpectra:
 
     def fit(self, seen: Array, mixing: Array, start: Spectra | None = None) -> tuple[Spectra, Mode]:
         """Maximise the likelihood of the covariances `seen`; the spectra bend reluctantly."""
-        (bands, components), cells = mixing.shape, len(seen)
+        bands, components = mixing.shape
+        cells = len(seen)
         unit = np.broadcast_to(np.eye(bands), (cells, bands, bands))
         columns = np.concatenate([self.gain[:, :, None] * mixing, unit], 2)  # of all the sources
         bases = [self._basis] * components + [np.ones((cells, 1))] * bands
         basis = np.hstack(bases)
         owner = np.repeat(np.arange(len(bases)), [b.shape[1] for b in bases])
-        member, bend = np.eye(len(bases))[owner], np.diff(np.eye(_KNOTS), 2, 0)
+        member = np.eye(len(bases))[owner]
+        bend = np.diff(np.eye(_KNOTS), 2, 0)
         penalty = np.pad(np.kron(np.eye(components), _STIFFNESS * bend.T @ bend), (0, bands))
 
         def evaluate(point: Array) -> tuple[tuple[Array, Array], float]:
@@ -100,19 +95,15 @@ class CrossSpectra:
             overlap = roots.mT @ filters
             excess = np.sum(filters * (seen @ filters), 1) - np.einsum("cii->ci", overlap)
             weights = self.count[:, None, None] * overlap**2 / 2
-            information = np.vstack(
-                [b.T @ (weights[:, i, owner] * basis) for i, b in enumerate(bases)]
-            )
-            return self.count @ (
-                excess[:, owner] * basis
-            ) / 2 - penalty @ point, information + penalty
+            rows = [b.T @ (weights[:, i, owner] * basis) for i, b in enumerate(bases)]
+            score = self.count @ (excess[:, owner] * basis) / 2
+            return score - penalty @ point, np.vstack(rows) + penalty
 
         start = start or self._guess(seen, mixing)
         top = np.log(seen.max()) + 8
         bounds = [(top - 38, top)] * len(owner)
-        mode = maximise(
-            evaluate, slopes, np.r_[start.logs.ravel(), np.log(start.noise)], bounds, 0.2
-        )
+        point = np.r_[start.logs.ravel(), np.log(start.noise)]
+        mode = maximise(evaluate, slopes, point, bounds, enough=0.2)
         logs, noise = np.split(mode.point, [-bands])
         return Spectra(self.knots, logs.reshape(components, -1), np.exp(noise)), mode
 
@@ -125,3 +116,15 @@ class CrossSpectra:
         most = -np.log(np.sum(response * (precision @ response), 1) + 1e-30)
         logs = most.T @ self._basis / (self._basis.sum(0) + 1e-9)
         return Spectra(self.knots, np.minimum.accumulate(logs, 1) - 0.7, noise)
+
+
+def _cell_sums(distance: Array, longest_side: int, grid: Shape) -> sparse.csr_array:
+    """Cells are rings that widen with frequency, cut into sectors."""
+    lines = frequencies(grid)
+    rings = np.rint(np.log1p(distance * min(longest_side, 512) / 24) * 32)
+    turn = np.arctan2(lines[0], lines[-1]) / np.pi + 0.5
+    sectors = np.minimum(turn * _SECTORS, _SECTORS - 1).astype(int)
+    keys = (rings * _SECTORS + sectors).ravel()
+    cell = np.unique(keys[1:], return_inverse=True)[1]
+    weight = multiplicity(grid).ravel()[1:].astype(np.float32)
+    return sparse.csr_array((weight, (cell, np.arange(1, keys.size))), (cell.max() + 1, keys.size))

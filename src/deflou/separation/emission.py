@@ -1,46 +1,65 @@
 """Fit the free parameters of a mixing matrix by the evidence of Gaussian components."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import optimize
 
 from deflou.core.arrays import Array
 from deflou.mixing import Mixing
-from deflou.separation.alternation import Bands
+from deflou.separation.bands import Bands
+from deflou.separation.cross_spectra import Spectra
+
+_SCANNED = 7  # values of each parameter
 
 
-def fit_mixing(
-    bands: Bands, mixing: Mixing, scaled: Callable[[Array], Array]
-) -> tuple[Mixing, list[str]]:
-    """The best mixing, and a sentence on each parameter. `scaled` suits a matrix to `bands`."""
-    laws, seen = mixing.laws, bands.cross.covariances(bands.data)
-    bounds = np.array([bound for law in laws for bound in law.log_bounds])
-    point, spectra = bounds.mean(1), None
+class _Loss:
+    """Minus the log evidence. Each fit of the spectra starts from the last, until `forget`."""
 
-    def loss(values: Array) -> float:
-        nonlocal spectra
-        matrix = scaled(mixing.at(values).matrix)
-        spectra, mode = bands.cross.fit(seen, matrix, spectra)
+    def __init__(self, bands: Bands, mixing: Mixing) -> None:
+        self.bands, self.mixing = bands, mixing
+        self.seen = bands.cross.covariances(bands.data)
+        self.spectra: Spectra | None = None
+
+    def __call__(self, point: Array) -> float:
+        matrix = self.bands.scaled(self.mixing.at(point).matrix)
+        self.spectra, mode = self.bands.cross.fit(self.seen, matrix, self.spectra)
         return -mode.log_evidence
 
-    for axis, (low, high) in enumerate(bounds):  # a scan, as a law may mimic another's
-        trials, losses = np.linspace(low, high, 9)[1:-1], []
-        for point[axis] in trials:
-            spectra = None
-            losses.append(loss(point))
-        point[axis], spectra = trials[np.argmin(losses)], None
-    steps = np.diag(np.ptp(bounds, 1))
-    options = {
-        "initial_simplex": np.vstack([point, point + steps / 20]),
-        "xatol": 3e-3,
-        "fatol": 0.3,
-    }
-    found = optimize.minimize(loss, point, method="Nelder-Mead", bounds=bounds, options=options)
-    notes, free = [], [(m, law, name) for m, law in enumerate(laws) for name in law.free]
-    for (m, law, name), value, step in zip(free, found.x, steps / 40, strict=True):
-        bend = (loss(found.x + step) + loss(found.x - step) - 2 * found.fun) / step.max() ** 2
-        best, error = law.value(name, value), max(bend, (40 * step.max()) ** -2) ** -0.5
-        error = law.value(name, value + error) - best
-        notes.append(f"The {name} of component {m} was fitted: {best:.3g} +/- {error:.1g}.")
+    def forget(self) -> None:
+        self.spectra = None
+
+
+def fit_mixing(bands: Bands, mixing: Mixing) -> tuple[Mixing, list[str]]:
+    """Return the best mixing, and a sentence on each parameter."""
+    loss = _Loss(bands, mixing)
+    bounds = np.array([bound for law in mixing.laws for bound in law.log_bounds])
+    spans = np.ptp(bounds, 1)
+    start = _scanned(loss, bounds)
+    simplex = np.vstack([start, start + np.diag(spans) / 20])
+    options = {"initial_simplex": simplex, "xatol": 3e-3, "fatol": 0.3}
+    found = optimize.minimize(loss, start, method="Nelder-Mead", bounds=bounds, options=options)
+
+    notes = []
+    free = [(m, law, name) for m, law in enumerate(mixing.laws) for name in law.free]
+    for axis, (component, law, name) in enumerate(free):
+        size = spans[axis] / 40
+        step = size * np.eye(len(free))[axis]
+        bend = (loss(found.x + step) + loss(found.x - step) - 2 * found.fun) / size**2
+        width = max(bend, spans[axis] ** -2) ** -0.5
+        best = law.value(name, found.x[axis])
+        error = law.value(name, found.x[axis] + width) - best
+        notes.append(f"The {name} of component {component} was fitted: {best:.3g} +/- {error:.1g}.")
     return mixing.at(found.x), notes
+
+
+def _scanned(loss: _Loss, bounds: Array) -> Array:
+    """One law may mimic another, so each parameter is first tried over its whole range."""
+    point: Array = bounds.mean(1)
+    for axis, (low, high) in enumerate(bounds):
+        trials = np.linspace(low, high, _SCANNED + 2)[1:-1]
+        losses = []
+        for trial in trials:
+            point[axis] = trial
+            losses.append(loss(point))
+            loss.forget()
+        point[axis] = trials[np.argmin(losses)]
+    return point

@@ -5,9 +5,10 @@ cadre des problèmes inverses", with the two sets, which the paper swaps, in the
 """
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import digamma, gammaln
 
 from deflou.core.arrays import Array, real_array
@@ -18,8 +19,8 @@ from deflou.similarity.tree import Tree
 _RESOLVED = 3e-5  # float32 serves while distances exceed this share of the coordinates
 
 
-def entropy(p: Any, *, k: int = 3) -> float:
-    """The differential entropy of the distribution behind the samples `p`.
+def entropy(p: ArrayLike, *, k: int = 3) -> float:
+    """Estimate the differential entropy of the distribution behind the samples `p`.
 
     Parameters
     ----------
@@ -29,6 +30,15 @@ def entropy(p: Any, *, k: int = 3) -> float:
     k : int
         Which nearest neighbour measures the density.
 
+    Returns
+    -------
+    float
+        In nats.
+
+    References
+    ----------
+    Anthoine and Barlaud, "Mesures de similarité entre images dans le cadre des problèmes inverses".
+
     Examples
     --------
     >>> round(entropy(np.random.default_rng(0).uniform(0, np.e, 20_000)), 1)
@@ -37,18 +47,65 @@ def entropy(p: Any, *, k: int = 3) -> float:
     return float(entropy_terms(_checked(k, p=p)[0], k).mean())
 
 
-def cross_entropy(p: Any, q: Any, *, k: int = 3) -> float:
-    """The mean of ``-log q(x)`` over the samples `p`; both have the shape (n, d), for any n."""
-    (a, b), paired = _checked(k, p=p, q=q), np.array_equal(p, q)
+def cross_entropy(p: ArrayLike, q: ArrayLike, *, k: int = 3) -> float:
+    """Estimate the mean of ``-log q(x)`` over the samples `p`.
+
+    Parameters
+    ----------
+    p, q : array, shape (n, d) or (n,)
+        Samples; their numbers may differ.
+    k : int
+        Which nearest neighbour measures the density.
+
+    Returns
+    -------
+    float
+        In nats.
+
+    References
+    ----------
+    Anthoine and Barlaud, "Mesures de similarité entre images dans le cadre des problèmes inverses".
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> round(cross_entropy(rng.uniform(1, 2, 5000), rng.uniform(0, np.e, 20_000)), 1)
+    1.0
+    """
+    a, b = _checked(k, p=p, q=q)
+    paired = np.array_equal(p, q)
     (logs,) = _log_distances([a, b], [(1, paired)], k)
     return float(_surprise(logs, len(b) - paired, a.shape[1], k).mean())
 
 
-def kl_divergence(p: Any, q: Any, *, k: int = 3, paired: bool = False) -> float:
-    """The Kullback-Leibler divergence KL(p || q) between two sets of samples of shape (n, d).
+def kl_divergence(p: ArrayLike, q: ArrayLike, *, k: int = 3, paired: bool = False) -> float:
+    """Estimate the Kullback-Leibler divergence KL(p || q) from two sets of samples.
 
-    Set `paired` if row i of each set is a view of the same thing; the estimate is then 0 for equal
-    sets. It is too low where `p` is much wider than `q`, which has no samples there to measure by.
+    It is too low where `p` is much wider than `q`, which has no samples there to measure by.
+
+    Parameters
+    ----------
+    p, q : array, shape (n, d) or (n,)
+        Samples; their numbers may differ.
+    paired : bool
+        Whether row i of each set is a view of the same thing; equal sets then give 0.
+    k : int
+        Which nearest neighbour measures the density.
+
+    Returns
+    -------
+    float
+        In nats.
+
+    References
+    ----------
+    Anthoine and Barlaud, "Mesures de similarité entre images dans le cadre des problèmes inverses".
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> round(kl_divergence(rng.normal(1, 1, 20_000), rng.normal(0, 1, 20_000)), 1)
+    0.5
     """
     a, b = _checked(k, p=p, q=q)
     if paired and len(a) != len(b):
@@ -56,42 +113,76 @@ def kl_divergence(p: Any, q: Any, *, k: int = 3, paired: bool = False) -> float:
     return float(divergence_terms(a, b, k, paired or np.array_equal(a, b)).mean())
 
 
-def mutual_information(a: Any, b: Any, *, k: int = 3) -> float:
-    """The information that `a`, of shape (n, d1), holds about `b`, of shape (n, d2), row by row."""
-    (x,), (y,) = _checked(k, a=a), _checked(k, 1, b=b)
+def mutual_information(a: ArrayLike, b: ArrayLike, *, k: int = 3) -> float:
+    """Estimate the information that each row of `a` holds about that row of `b`.
+
+    Parameters
+    ----------
+    a, b : array, shape (n, d) or (n,)
+        Their dimensions may differ.
+    k : int
+        Which nearest neighbour measures the density.
+
+    Returns
+    -------
+    float
+        In nats.
+
+    References
+    ----------
+    Anthoine and Barlaud, "Mesures de similarité entre images dans le cadre des problèmes inverses".
+
+    Examples
+    --------
+    >>> a, noise = np.random.default_rng(0).normal(size=(2, 20_000))
+    >>> round(mutual_information(a, a + 0.4 * noise), 1)
+    1.0
+    """
+    (x,) = _checked(k, a=a)
+    (y,) = _checked(k, seed=1, b=b)
     if len(x) != len(y):
         raise InputError(f"a and b must have one row per sample, got {len(x)} and {len(y)}")
     return float(information_terms(x, y, k).mean())
 
 
 def entropy_terms(p: Array, k: int) -> Array:
-    """Each sample's term in the mean; here and below, the samples are checked and free of ties."""
+    """Return each sample's term; here and below, the samples are checked and free of ties."""
     return _surprise(_log_distances([p], [(0, True)], k)[0], len(p) - 1, p.shape[1], k)
 
 
 def divergence_terms(p: Array, q: Array, k: int, paired: bool) -> Array:
     within, across = _log_distances([p, q], [(0, True), (1, paired)], k)
-    return np.log((len(q) - paired) / (len(p) - 1)) + p.shape[1] * (across - within)
+    terms: Array = np.log((len(q) - paired) / (len(p) - 1)) + p.shape[1] * (across - within)
+    return terms
 
 
 def symmetric_terms(p: Array, q: Array, k: int, paired: bool) -> Array:
-    """The mean of both directions, in which the estimator's leading bias cancels."""
-    forth, back = divergence_terms(p, q, k, paired), divergence_terms(q, p, k, paired)
-    return (forth + (back if paired else back.mean())) / 2
+    """Return the mean of both directions, in which the estimator's leading bias cancels."""
+    forth = divergence_terms(p, q, k, paired)
+    back = divergence_terms(q, p, k, paired)
+    terms: Array = (forth + (back if paired else back.mean())) / 2
+    return terms
 
 
 def information_terms(a: Array, b: Array, k: int) -> Array:
-    a, b = ((x - x.mean(0)) / (x.std(0) + 1e-300) for x in (a / abs(a).max(), b / abs(b).max()))
-    return entropy_terms(a, k) + entropy_terms(b, k) - entropy_terms(np.hstack([a, b]), k)
+    a, b = _standardised(a), _standardised(b)
+    terms: Array = entropy_terms(a, k) + entropy_terms(b, k) - entropy_terms(np.hstack([a, b]), k)
+    return terms
+
+
+def _standardised(points: Array) -> Array:
+    within_range = points / abs(points).max()
+    return np.asarray((within_range - within_range.mean(0)) / (within_range.std(0) + 1e-300))
 
 
 def _surprise(log_distances: Array, count: int, d: int, k: int) -> Array:
     ball = d / 2 * np.log(np.pi) - gammaln(d / 2 + 1)
-    return np.log(count) + ball - digamma(k) + d * log_distances
+    terms: Array = np.log(count) + ball - digamma(k) + d * log_distances
+    return terms
 
 
 def _log_distances(sets: list[Array], searches: Sequence[tuple[int, bool]], k: int) -> list[Array]:
-    """From the first set to its k-th neighbours in each set that is searched, paired or not."""
+    """Measure from the first set to its k-th neighbours in each set searched, paired or not."""
     centre = np.median(sets[0][:: len(sets[0]) // 1024 + 1], 0)
     moved = [points - centre for points in sets]
     unit = max(max(x.max(), -x.min()) for x in moved) or 1.0
@@ -99,7 +190,7 @@ def _log_distances(sets: list[Array], searches: Sequence[tuple[int, bool]], k: i
         x /= unit
     sizes = np.sqrt(np.vecdot(moved[0], moved[0])) + 1e-12
     for dtype in (np.float32, np.float64):
-        trees = parallel_map(lambda x, dtype=dtype: Tree.of(x, dtype), moved)  # type: ignore[misc]
+        trees = parallel_map(partial(Tree.of, dtype=dtype), moved)
         found = [trees[i].nearest(trees[0], k, paired)[0] for i, paired in searches]
         if all((x > _RESOLVED * sizes).all() for x in found):
             break
@@ -108,7 +199,7 @@ def _log_distances(sets: list[Array], searches: Sequence[tuple[int, bool]], k: i
 
 
 def value_step(values: Array) -> float:
-    """The step between the values if some are tied, otherwise 0."""
+    """Return the step between the values if some are tied, otherwise 0."""
     gaps = np.diff(np.sort(values))
     distinct = gaps[gaps > 0]
     if len(distinct) >= 0.998 * len(gaps):
@@ -116,8 +207,8 @@ def value_step(values: Array) -> float:
     return float(np.quantile(distinct, 0.1, method="lower")) if len(distinct) else 1.0
 
 
-def _checked(k: int, seed: int = 0, **named: Any) -> list[Array]:
-    """As float arrays of shape (n, d), with ties spread out."""
+def _checked(k: int, seed: int = 0, **named: ArrayLike) -> list[Array]:
+    """Return the sets as float arrays of shape (n, d), with ties spread out."""
     require_count("k", k)
     sets = []
     for name, values in named.items():
@@ -137,4 +228,4 @@ def _checked(k: int, seed: int = 0, **named: Any) -> list[Array]:
     if steps.any():
         rng = np.random.default_rng([seed, 1 << 40])
         distinct = [x + steps * rng.uniform(-0.5, 0.5, x.shape) for x in distinct]
-    return distinct * (1 + same)
+    return distinct * 2 if same else distinct

@@ -9,15 +9,18 @@ from deflou.similarity.tree import Tree
 _K, _LEVELS = 3, 2
 
 
-class DataTerm:
+class DivergenceTerm:
     """KL(observed || predicted), times the number of pixels, less the data's own entropy.
 
     Both images are in units of the noise, and the prediction must have noise added to it.
     """
 
     def __init__(self, observed: Array, bad: Array | None) -> None:
-        self.kind, self.shape, self.size = Neighbourhoods(), observed.shape, observed.size
-        self.levels, rng = self.kind.levels(self.shape, _LEVELS, 16), np.random.default_rng(0)
+        self.kind = Neighbourhoods()
+        self.shape = observed.shape
+        self.size = observed.size
+        self.levels = self.kind.levels(self.shape, _LEVELS, 16)
+        rng = np.random.default_rng(0)
         self.places = [
             self.kind.places(j + 1, self.shape, bad, self.size, rng) for j in range(self.levels)
         ]
@@ -31,11 +34,12 @@ class DataTerm:
         ]
 
     def __call__(self, predicted: Array) -> tuple[float, Array]:
-        """The mean over the sub-bands, and its gradient."""
+        """Return the mean over the sub-bands, and its gradient."""
         value, gradient = 0.0, np.zeros(self.shape)
         for (level, way, q), (p, tree) in zip(self._vectors(predicted), self.observed, strict=True):
             nearest = Tree.of(q).nearest(tree, _K, False)[1]
-            gaps, weight = q[nearest] - p, p.shape[1] * self.size / len(p) / len(self.observed)
+            gaps = q[nearest] - p
+            weight = p.shape[1] * self.size / len(p) / len(self.observed)
             squares = np.vecdot(gaps, gaps) + 1e-12
             value += weight * np.log(squares).sum() / 2
             pulls = weight * gaps / squares[:, None]

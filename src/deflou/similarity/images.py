@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from deflou.core.arrays import Array, Shape, thinned
+from deflou.core.arrays import Array, Shape, either, thinned
+from deflou.core.choices import Measure
 from deflou.core.errors import InputError
 from deflou.core.filling import smooth_fill
 from deflou.core.notebook import Shown
@@ -20,7 +21,7 @@ from deflou.similarity.tree import Tree
 
 Band = tuple[Array, Array | None]  # values and bad pixels
 Terms = Callable[[Array, Array, int, bool], Array]
-MEASURES: dict[str, Terms] = {
+MEASURES: dict[Measure, Terms] = {
     "symmetric": estimators.symmetric_terms,
     "kl": estimators.divergence_terms,
     "entropy": lambda a, b, k, _: estimators.entropy_terms(a - b, k),
@@ -55,10 +56,9 @@ class Comparison(Shown):
 
     @property
     def verdict(self) -> str:
-        """In plain words."""
-        name = {"entropy": "residual's entropy", "information": "mutual information"}.get(
-            self.measure, "divergence"
-        )
+        """The result in plain words."""
+        names = {"entropy": "residual's entropy", "information": "mutual information"}
+        name = names.get(self.measure, "divergence")
         shares = ", ".join(f"{share:.3g}" for share in self.per_scale)
         return (
             f"The {name} is {self.divergence:.3g} +/- {self.error:.1g} nats; by scale, "
@@ -74,10 +74,8 @@ class Comparison(Shown):
         result = np.zeros(coarse, np.float32)
         for places, terms in self._terms:
             index = np.ravel_multi_index(tuple(places.T // cell), coarse)
-            sums = (
-                np.bincount(index, w, result.size).reshape(coarse) for w in (terms, terms * 0 + 1)
-            )
-            total, weight = (ndimage.gaussian_filter(x, 2.0) for x in sums)
+            sums = (np.bincount(index, w, result.size) for w in (terms, np.ones_like(terms)))
+            total, weight = (ndimage.gaussian_filter(x.reshape(coarse), 2.0) for x in sums)
             result += total / np.maximum(weight, 0.2 * len(places) / result.size)
         return result[np.ix_(*[np.arange(n) // cell for n in self._shape])]
 
@@ -92,41 +90,51 @@ class Comparer:
     points: int
     seed: int
 
-    def compare(self, a: Sequence[Band], b: Sequence[Band], measure: str) -> Comparison:
-        paired = a[0][0].shape == b[0][0].shape
-        if measure not in _DIVERGENCES and not paired:
+    def compare(self, a: Sequence[Band], b: Sequence[Band], measure: Measure) -> Comparison:
+        """Sum the measure over the levels; each level's is a mean over its sub-bands."""
+        shape = a[0][0].shape
+        if measure not in _DIVERGENCES and shape != b[0][0].shape:
             raise InputError(f"the measure {measure} needs images of one shape")
-        levels, found = self._levels([a, b]), defaultdict(list)
+        levels = self._levels([a, b])
+        by_level = defaultdict(list)
         for first, second in zip(a, b, strict=True):
-            if paired and (first[1] is not None or second[1] is not None):
-                bad = np.logical_or.reduce([x for x in (first[1], second[1]) if x is not None])
-                first, second = (first[0], bad), (second[0], bad)
-            # The divergence wants one dither in both images; the others must not find it again.
-            seeds = (0, 0) if measure in _DIVERGENCES else (0, 1)
-            images, unit = self._dithered([first, second], seeds)
-            sets = (
-                self._sets(x, band[1], levels)
-                for x, band in zip(images, (first, second), strict=True)
-            )
-            for (level, places, p), (_, _, q) in zip(*sets, strict=True):
-                terms = MEASURES[measure](p * unit, q * unit, self.k, paired)
-                found[level].append((places, terms))
-        shares, variance, weighted = [], 0.0, []
+            for level, places, terms in self._terms(first, second, measure, levels):
+                by_level[level].append((places, terms))
+        shares, weighted = [], []
+        variance = 0.0
         for level, weight in enumerate(self.weights[:levels], 1):
-            terms = weight * np.mean(
-                [t[: min(len(x) for _, x in found[level])] for _, t in found[level]], 0
-            )
-            variance += terms.var() / len(terms)
-            weighted += [(places, weight * t / len(found[level])) for places, t in found[level]]
-            shares.append(sum(t.mean() for _, t in weighted[-len(found[level]) :]))
-        total = float(sum(shares))
-        return Comparison(
-            total, np.array(shares), float(np.sqrt(variance)), measure, a[0][0].shape, weighted
+            sub_bands = [
+                (at, weight * terms / len(by_level[level])) for at, terms in by_level[level]
+            ]
+            shortest = min(len(terms) for _, terms in sub_bands)
+            summed = np.sum([terms[:shortest] for _, terms in sub_bands], 0)
+            variance += summed.var() / shortest
+            shares.append(sum(terms.mean() for _, terms in sub_bands))
+            weighted += sub_bands
+        error = float(np.sqrt(variance))
+        return Comparison(float(sum(shares)), np.array(shares), error, measure, shape, weighted)
+
+    def _terms(
+        self, first: Band, second: Band, measure: Measure, levels: int
+    ) -> Iterator[tuple[int, Array, Array]]:
+        """Yield each sub-band's level, its places, and the measure's term at each."""
+        paired = first[0].shape == second[0].shape
+        if paired:
+            bad = either(first[1], second[1])
+            first, second = (first[0], bad), (second[0], bad)
+        # The divergence wants one dither in both images; the others must not find it again.
+        seeds = (0, 0) if measure in _DIVERGENCES else (0, 1)
+        (one, other), unit = self._dithered([first, second], seeds)
+        pairs = zip(
+            self._sets(one, first[1], levels), self._sets(other, second[1], levels), strict=True
         )
+        for (level, places, p), (_, _, q) in pairs:
+            yield level, places, MEASURES[measure](p * unit, q * unit, self.k, paired)
 
     def compare_all(self, images: Sequence[Sequence[Band]], queries: int) -> Array:
-        """The mean of both directions. Each image's tree is built once, and asked by all others."""
-        levels, sets = self._levels(images), []
+        """Average both directions. Each image's tree is built once, and asked by all others."""
+        levels = self._levels(images)
+        sets = []
         for bands in zip(*images, strict=True):
             dithered, _ = self._dithered(bands, [0] * len(bands))
             each = (self._sets(x, bad, levels) for x, (_, bad) in zip(dithered, bands, strict=True))
@@ -138,7 +146,7 @@ class Comparer:
         return (total + total.T) / 2
 
     def _table(self, sets: list[Array], queries: int) -> Array:
-        """KL(row || column) for one sub-band."""
+        """Return KL(row || column) for one sub-band."""
         asked = [x[np.linspace(0, len(x), min(queries, len(x)), False).astype(int)] for x in sets]
         owner = np.repeat(np.arange(len(sets)), [len(x) for x in asked])
         points = np.vstack(asked)
@@ -154,7 +162,8 @@ class Comparer:
             return np.bincount(owner, surprise) / np.bincount(owner)
 
         table = np.transpose(parallel_map(column, range(len(sets))))
-        return table - np.diag(table)[:, None]
+        divergences: Array = table - np.diag(table)[:, None]
+        return divergences
 
     def _levels(self, images: Sequence[Sequence[Band]]) -> int:
         shapes = {image[0][0].shape for image in images}
@@ -165,33 +174,32 @@ class Comparer:
     def _dithered(
         self, bands: Sequence[Band], seeds: Sequence[int]
     ) -> tuple[Iterator[Array], float]:
-        """In one unit, with holes filled and with faint noise that parts tied values."""
+        """Bring the bands to one unit, fill their holes, and part tied values by faint noise."""
         good = [thinned(x if bad is None else x[~bad], 4096).astype(float) for x, bad in bands]
         if min(map(len, good)) == 0:
             raise InputError("an image has no good pixel")
         ranges = [float(np.ptp(values)) for values in good]
-        unit = (
-            max(r * np.std(v / r) if r else 0.0 for v, r in zip(good, ranges, strict=True)) or 1.0
-        )
+        spreads = [r * np.std(v / r) if r else 0.0 for v, r in zip(good, ranges, strict=True)]
+        unit = max(spreads) or 1.0
         # Coarse steps are the scene's own, as in a drawing of two tones.
         step = max(min(estimators.value_step(values) / unit, 0.1) for values in good)
 
         def dithered(band: Band, values: Array, seed: int) -> Array:
             x, bad = band
-            x = np.subtract(
-                x if bad is None else np.where(bad, values[0], x), values.mean(), dtype=float
-            )
-            x = (x / unit).astype(np.float32)
+            known = x if bad is None else np.where(bad, values[0], x)
+            x = (np.subtract(known, values.mean(), dtype=float) / unit).astype(np.float32)
             noise = np.random.default_rng([self.seed, seed]).random(x.shape, np.float32)
-            return (x if bad is None else smooth_fill(x, bad)) + max(step, _DITHER) * noise
+            parted: Array = (x if bad is None else smooth_fill(x, bad)) + max(step, _DITHER) * noise
+            return parted
 
         return map(dithered, bands, good, seeds), float(unit)
 
     def _sets(
         self, image: Array, bad: Array | None, levels: int
     ) -> Iterator[tuple[int, Array, Array]]:
-        """For each sub-band: its level, the places, and their vectors."""
-        rng, kind = np.random.default_rng(self.seed), self.neighbourhoods
+        """Yield each sub-band's level, its places, and their vectors."""
+        rng = np.random.default_rng(self.seed)
+        kind = self.neighbourhoods
         places = [kind.places(j + 1, image.shape, bad, self.points, rng) for j in range(levels)]
         if min(map(len, places)) <= self.k + 1:
             raise InputError("too few neighbourhoods are clear of bad pixels; use fewer levels")

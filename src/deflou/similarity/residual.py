@@ -9,7 +9,6 @@ tile and scaled by area. The simulations also tell how many independent tests th
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaincc
@@ -69,7 +68,7 @@ class ResidualCheck(Shown):
 
     @property
     def verdict(self) -> str:
-        """In plain words."""
+        """The result in plain words."""
         if not self.findings:
             return f"The residual is consistent with noise (p = {self.p_value:.2g})."
         chance = "p < 1e-06" if self.p_value < 1e-6 else f"p = {self.p_value:.2g}"
@@ -77,29 +76,30 @@ class ResidualCheck(Shown):
 
 
 def any_of(p: Array | float, count: float) -> Array:
-    """The chance that the best of `count` independent tests does as well as `p`."""
+    """Return the chance that the best of `count` independent tests does as well as `p`."""
     return -np.expm1(count * np.log1p(-np.minimum(p, 1 - 1e-15)))
 
 
 def examine(
     residual: Array, good: float, colour: Colour, slack: float = 0.0
 ) -> tuple[list[Finding], Array]:
-    """Every statistic's finding, and the map. Bad pixels hold 0; `good` is the share of the others.
+    """Return every statistic's finding, and the map.
 
-    `slack` is the share by which the variance may exceed the one stated, where that was fitted.
+    Bad pixels hold 0, and `good` is the share of the others. `slack` is the share by which the
+    variance may exceed the one stated, where that was fitted.
     """
     tile = tuple(min(n, _TILE[residual.ndim]) for n in residual.shape)
     null = _calibrated(tile, np.ascontiguousarray(colour(tile), np.float32).tobytes())
     scales = _Scales(residual.shape, colour(residual.shape))
     residual = (residual / np.sqrt(1 + slack)).astype(np.float32)
-    modes, strongest = forward(residual, residual.ndim), np.zeros_like(residual)
-    maxima: list[tuple[str, float, Any, float]] = []
+    modes = forward(residual, residual.ndim)
+    strongest = np.zeros_like(residual)
+    maxima: list[tuple[str, float, Array, float]] = []
     for width, response in zip(_PEAK_WIDTHS, scales.smoothed(modes), strict=False):
         np.copyto(strongest, response, where=abs(response) > abs(strongest))
         at = np.unravel_index(abs(response).argmax(), response.shape)
-        maxima.append(
-            ("a bright spot" if response[at] > 0 else "a dark spot", width, at, response[at] ** 2)
-        )
+        kind = "a bright spot" if response[at] > 0 else "a dark spot"
+        maxima.append((kind, width, np.array(at), response[at] ** 2))
     if null.reference:
         maxima.append(("a pattern unlike noise", *null.reference.farthest(residual)))
     chances = null.chances(np.array([m[3] for m in maxima]), residual.size)
@@ -116,21 +116,23 @@ class _Scales:
     """Smoothing and energies on one shape, for noise of one spectrum."""
 
     def __init__(self, shape: Shape, spectrum: Array) -> None:
-        self.shape, self.spectrum = shape, spectrum.astype(np.float32)
+        self.shape = shape
+        self.spectrum = spectrum.astype(np.float32)
         self.count = multiplicity(shape).astype(np.float32)
 
     def _blobs(self, widths: Sequence[float]) -> Iterator[Array]:
         return (blob(width, self.shape, np.float32) for width in widths)
 
     def smoothed(self, modes: Array) -> Iterator[Array]:
-        """The residual at each scale, in standard deviations."""
+        """Yield the residual at each scale, in standard deviations."""
         for gain in self._blobs(_PEAK_WIDTHS):
             std = float(spectral_mean(gain**2 * self.spectrum, self.shape)) ** 0.5
             yield inverse(modes * (gain / std), self.shape)
 
     def energy_chances(self, modes: Array, good: float) -> Array:
         """Each energy is matched by a chi-square law. `modes` may be a stack."""
-        axes, chances = tuple(range(-len(self.shape), 0)), []
+        axes = tuple(range(-len(self.shape), 0))
+        chances = []
         power = squared(modes) * (self.count / np.float32(np.prod(self.shape)))
         for gain in self._blobs(_ENERGY_WIDTHS):
             weights = gain**2 * self.spectrum
@@ -144,8 +146,10 @@ class _Reference:
     """The wavelet neighbourhoods of noise, whitened, against which a residual's are measured."""
 
     def __init__(self, noise: Array) -> None:
-        self.kind, rng = Neighbourhoods(), np.random.default_rng(0)
-        self.levels, self.trees = self.kind.levels(noise.shape, 2, 256), []
+        self.kind = Neighbourhoods()
+        rng = np.random.default_rng(0)
+        self.levels = self.kind.levels(noise.shape, 2, 256)
+        self.trees = []
         for level, _, band, parent in self.kind.sub_bands(noise, self.levels):
             places = self.kind.places(level, noise.shape, None, 2048, rng)
             vectors = self.kind.vectors(level, band, parent, places).astype(float)
@@ -154,7 +158,7 @@ class _Reference:
             self.trees.append((whitening, Tree.of(vectors @ whitening)))
 
     def farthest(self, residual: Array) -> tuple[float, Array, float]:
-        """The scale and place of the neighbourhood least like noise, and its squared radius."""
+        """Find the neighbourhood least like noise: its scale, place and squared radius."""
         best = (1.0, np.zeros(residual.ndim), 0.0)
         bands = self.kind.sub_bands(residual, self.levels)
         for (level, _, band, parent), (whitening, tree) in zip(bands, self.trees, strict=True):
@@ -183,17 +187,20 @@ class _Null:
 
     def chances(self, maxima: Array, size: int) -> Array:
         exponent = np.minimum((self.location - maxima) / self.spread, 30)
-        return -np.expm1(-size / self.size * np.exp(exponent))
+        chances: Array = -np.expm1(-size / self.size * np.exp(exponent))
+        return chances
 
 
 @lru_cache(16)
 def _calibrated(tile: Shape, colour: bytes) -> _Null:
     spectrum = np.frombuffer(colour, np.float32).reshape(multiplicity(tile).shape)
-    scales, rng = _Scales(tile, spectrum), np.random.default_rng(1 << 40)
+    scales = _Scales(tile, spectrum)
+    rng = np.random.default_rng(1 << 40)
     white = rng.standard_normal((_DRAWS + 1, *tile), np.float32)
     first, *noises = filtered(white, np.sqrt(spectrum), tile)
     roomy = np.prod([len(line) for line in Neighbourhoods().lattice(1, tile)]) >= 256
-    reference, modes = _Reference(first) if roomy else None, forward(np.array(noises), len(tile))
+    reference = _Reference(first) if roomy else None
+    modes = forward(np.array(noises), len(tile))
     maxima = [(x**2).reshape(_DRAWS, -1).max(1) for x in scales.smoothed(modes)]
     if reference:
         maxima.append(np.array([found[2] for found in parallel_map(reference.farthest, noises)]))

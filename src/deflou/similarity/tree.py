@@ -13,6 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import DTypeLike
 
 from deflou.core.arrays import Array
+from deflou.core.compiling import compiled
 from deflou.core.threads import parallel_map, workers
 
 _LEAF = 64
@@ -38,11 +39,12 @@ class Tree:
         return cls(len(points), *_build(rows))
 
     def nearest(self, queries: "Tree", k: int, paired: bool) -> tuple[Array, Array]:
-        """The distance from each query to its k-th nearest point, and that point's number.
+        """Return the distance from each query to its k-th nearest point, and that point's number.
 
         If `paired`, the point with the query's own number is left out.
         """
-        squares, found = np.empty(queries.size, self.leaves.dtype), np.empty(queries.size, np.int32)
+        squares = np.empty(queries.size, self.leaves.dtype)
+        found = np.empty(queries.size, np.int32)
         count = len(queries.leaves)
         parts = 1 if count < 32 else 8 * workers()
 
@@ -55,12 +57,14 @@ class Tree:
         return np.sqrt(squares, dtype=float), found
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _select(keys: Array, order: Array, low: int, high: int, place: int) -> None:
     """Hoare's selection: afterwards no key before `place` exceeds any from it on."""
     while low < high:
         a, b, c = keys[low], keys[place], keys[high]
-        pivot, i, j = max(min(a, b), min(max(a, b), c)), low, high
+        pivot = max(min(a, b), min(max(a, b), c))
+        i = low
+        j = high
         while i <= j:
             while keys[i] < pivot:
                 i += 1
@@ -70,16 +74,20 @@ def _select(keys: Array, order: Array, low: int, high: int, place: int) -> None:
                 keys[i], keys[j] = keys[j], keys[i]
                 order[i], order[j] = order[j], order[i]
                 i, j = i + 1, j - 1
-        low, high = i if j < place else low, j if place < i else high
+        low = i if j < place else low
+        high = j if place < i else high
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _build(rows: Array) -> tuple[Array, Array, Array, Array]:
     n, d = rows.shape
     count = (n + _LEAF - 1) // _LEAF
-    leaves, numbers = np.empty((count, d, _LEAF), rows.dtype), np.empty((count, _LEAF), np.int32)
-    nodes, spans = np.empty((2 * count - 1, 2), np.int32), np.empty((2 * count - 1, 2), np.int64)
-    order, keys = np.empty(n, np.int32), np.empty(n, rows.dtype)
+    leaves = np.empty((count, d, _LEAF), rows.dtype)
+    numbers = np.empty((count, _LEAF), np.int32)
+    nodes = np.empty((2 * count - 1, 2), np.int32)
+    spans = np.empty((2 * count - 1, 2), np.int64)
+    order = np.empty(n, np.int32)
+    keys = np.empty(n, rows.dtype)
     for i in range(n):
         order[i] = i
     spans[0, 0], spans[0, 1], made = 0, count, 1
@@ -88,13 +96,19 @@ def _build(rows: Array) -> tuple[Array, Array, Array, Array]:
         if last - first == 1:
             nodes[node, 0], nodes[node, 1] = -1, first
             continue
-        start, stop, middle = first * _LEAF, min(last * _LEAF, n), (first + last) // 2
-        axis, widest, stride = 0, -1.0, 1 + (stop - start) // 256
+        start = first * _LEAF
+        stop = min(last * _LEAF, n)
+        middle = (first + last) // 2
+        axis = 0
+        widest = -1.0
+        stride = 1 + (stop - start) // 256
         for a in range(d):
             total, square, seen = 0.0, 0.0, 0
             for i in range(start, stop, stride):
                 x = rows[order[i], a] - rows[order[start], a]
-                total, square, seen = total + x, square + x * x, seen + 1
+                total = total + x
+                square = square + x * x
+                seen = seen + 1
             if square - total * total / seen > widest:
                 axis, widest = a, square - total * total / seen
         for i in range(start, stop):
@@ -133,7 +147,7 @@ def _bits(words: Array) -> np.uint64:
     return bits
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _search(
     leaves: Array,
     numbers: Array,
@@ -147,14 +161,16 @@ def _search(
     found: Array,
 ) -> None:
     d, real = leaves.shape[1], leaves.dtype.type
-    best, who = np.empty((_LEAF, k), leaves.dtype), np.empty((_LEAF, k), np.int32)
+    best = np.empty((_LEAF, k), leaves.dtype)
+    who = np.empty((_LEAF, k), np.int32)
     bound = np.empty(_LEAF, leaves.dtype)
     gap = np.empty(_LEAF, leaves.dtype)
     far = np.empty(_LEAF, leaves.dtype)
     stack = np.empty(128, np.int32)
     flags = np.empty(_LEAF, np.uint8)
     words = flags.view(np.uint64)
-    centre, flat = np.empty(d, leaves.dtype), leaves.reshape(-1)
+    centre = np.empty(d, leaves.dtype)
+    flat = leaves.reshape(-1)
     for b in range(len(blocks)):
         block, used = blocks[b], 0
         for q in range(_LEAF):
@@ -175,7 +191,8 @@ def _search(
             for a in range(d):
                 low, high = boxes[node, 0, a], boxes[node, 1, a]
                 for q in range(_LEAF):
-                    below, above = low - block[a, q], block[a, q] - high
+                    below = low - block[a, q]
+                    above = block[a, q] - high
                     x = below if below > above else above
                     gap[q] += x * x if x > 0 else real(0)
             for q in range(_LEAF):
@@ -200,12 +217,15 @@ def _search(
                 for first in range(0, d, _GROUP):
                     at = np.uintp((right * d + first) * _LEAF)
                     g = np.uintp(first)
-                    c0, c1, c2 = block[g, q], block[g + np.uintp(1), q], block[g + np.uintp(2), q]
+                    c0 = block[g, q]
+                    c1 = block[g + np.uintp(1), q]
+                    c2 = block[g + np.uintp(2), q]
                     c3 = block[g + np.uintp(3), q]
                     c4 = block[g + np.uintp(4), q]
                     c5 = block[g + np.uintp(5), q]
                     for i in range(_LEAF):
-                        x0, x1 = flat[at + np.uintp(i)] - c0, flat[at + np.uintp(i + _LEAF)] - c1
+                        x0 = flat[at + np.uintp(i)] - c0
+                        x1 = flat[at + np.uintp(i + _LEAF)] - c1
                         x2 = flat[at + np.uintp(i + 2 * _LEAF)] - c2
                         x3 = flat[at + np.uintp(i + 3 * _LEAF)] - c3
                         x4 = flat[at + np.uintp(i + 4 * _LEAF)] - c4
@@ -231,4 +251,5 @@ def _search(
                         limit = best[q, np.uintp(k - 1)]
                 bound[q] = limit
         for q in range(used):
-            squares[names[b, q]], found[names[b, q]] = bound[q], who[q, k - 1]
+            squares[names[b, q]] = bound[q]
+            found[names[b, q]] = who[q, k - 1]

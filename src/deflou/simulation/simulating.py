@@ -1,18 +1,19 @@
 """`simulate` and its result."""
 
 from dataclasses import dataclass
-from typing import Any
+from math import prod
 
 import numpy as np
 
 from deflou.core.arrays import Array, Seed, Shape, real_array
+from deflou.core.choices import Boundary
 from deflou.core.errors import InputError, require_choice
-from deflou.core.gains import transfer
 from deflou.core.grid import Frame, filtered, spectral_mean
-from deflou.measurement.blurs import checked_psf
+from deflou.measurement.blurs import PsfLike, checked_psf
 from deflou.measurement.inputs import is_periodic
+from deflou.measurement.operators import Blur
 from deflou.simulation.scenes import SCENES
-from deflou.spectra import SPECTRA, as_spectrum
+from deflou.spectra import SPECTRA, Spectrum, as_spectrum
 
 LARGEST = 1 << 28  # pixels
 
@@ -28,14 +29,14 @@ class Simulation:
 
 def simulate(
     shape: Shape,
-    psf: Any,
+    psf: PsfLike,
     *,
-    scene: Any = "shapes",
-    noise: Any = "white",
+    scene: Array | Spectrum | str = "shapes",
+    noise: Spectrum | str = "white",
     noise_std: float = 1.0,
     precisions: tuple[float, float] | None = None,
     photon_noise: bool = False,
-    boundary: str = "unknown",
+    boundary: Boundary = "unknown",
     rng: Seed = 0,
 ) -> Simulation:
     """Observe a scene through a PSF, in noise.
@@ -59,14 +60,21 @@ def simulate(
     photon_noise : bool
         Whether the blurred scene is the mean of Poisson counts.
     boundary : {"unknown", "periodic"}
+        Whether light from outside the frame is blurred into it, or the blur wraps around.
     rng : int or Generator
 
     Returns
     -------
     Simulation
+
+    Examples
+    --------
+    >>> data = simulate((64, 80), "moffat:fwhm=3", scene="stars", photon_noise=True)
+    >>> data.image.shape, round(float(data.psf.sum()), 6)
+    ((64, 80), 1.0)
     """
-    shape, generator = tuple(np.ravel(shape).tolist()), np.random.default_rng(rng)
-    if not (1 <= len(shape) <= 3 and min(shape) >= 2 and np.prod(shape, dtype=float) <= LARGEST):
+    shape = tuple(np.ravel(shape).tolist())
+    if not (1 <= len(shape) <= 3 and min(shape) >= 2 and prod(shape) <= LARGEST):
         raise InputError(
             f"shape must have 1 to 3 sides of 2 or more, and at most {LARGEST} pixels; got {shape}"
         )
@@ -76,11 +84,12 @@ def simulate(
     blur = checked_psf(psf, shape, 1, periodic, [])
     if not isinstance(blur, np.ndarray):
         raise InputError(
-            f"a simulation needs every parameter of the PSF, such as 'gaussian:fwhm=3'; got {psf}"
+            f"a simulation needs every parameter of the PSF, such as 'gaussian:fwhm=3'; got {psf!s}"
         )
+    generator = np.random.default_rng(rng)
     frame = Frame(shape, shape) if periodic else Frame.around(shape, blur.shape)
     truth = _scene(scene, frame, precisions[0] if precisions else 1.0, generator)
-    image = frame.crop(filtered(truth, transfer(blur, frame.grid), frame.grid))
+    image = Blur(blur, frame).forward(truth)
     if photon_noise:
         if truth.min() < 0:
             raise InputError("photon noise needs a scene without negative values")
@@ -91,7 +100,9 @@ def simulate(
     return Simulation(image, frame.crop(truth).copy(), blur)
 
 
-def _scene(scene: Any, frame: Frame, precision: float, rng: np.random.Generator) -> Array:
+def _scene(
+    scene: Array | Spectrum | str, frame: Frame, precision: float, rng: np.random.Generator
+) -> Array:
     if isinstance(scene, np.ndarray):
         if scene.shape != frame.shape or not np.isfinite(scene).all():
             raise InputError(

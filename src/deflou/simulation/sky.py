@@ -36,9 +36,27 @@ class Sky:
 
 
 def simulate_sky(size: int = 256, *, rng: Seed = 0) -> Sky:
-    """The CMB, galaxy clusters, dust and radio sources, seen from 40 to 350 GHz."""
+    """Observe the CMB, galaxy clusters, dust and radio sources from 40 to 350 GHz.
+
+    Parameters
+    ----------
+    size : int
+        The side of the square maps, in pixels.
+    rng : int or Generator
+
+    Returns
+    -------
+    Sky
+
+    Examples
+    --------
+    >>> sky = simulate_sky(32)
+    >>> sky.bands.shape, sky.components.shape
+    ((6, 32, 32), (4, 32, 32))
+    """
     require_count("size", size, 16)
-    generator, shape = np.random.default_rng(rng), (size + 2 * _MARGIN,) * 2
+    generator = np.random.default_rng(rng)
+    shape = (size + 2 * _MARGIN,) * 2
 
     def scattered(density: float, faintest: float) -> Array:
         fluxes = faintest * generator.uniform(0.02, 1, shape) ** -0.7

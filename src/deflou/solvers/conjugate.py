@@ -2,35 +2,47 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
-from deflou.core.arrays import dot, namespace
+from deflou.core.arrays import Array, dot, namespace
 
 MOST_STEPS = 1000
 
 
+class Solution(NamedTuple):
+    """Where a search ended, and whether it had stopped gaining by then."""
+
+    x: Array
+    converged: bool
+
+
 def conjugate_gradients(
-    operator: Callable[[Any], Any], target: Any, precondition: Callable[[Any], Any], enough: float
-) -> Any:
+    operator: Callable[[Array], Array],
+    target: Array,
+    precondition: Callable[[Array], Array],
+    enough: float,
+) -> Solution:
     """Minimise ``x' A x - 2 x' target`` from zero, until a step gains less than `enough`.
 
     The gain is averaged over three steps. The search keeps to the range of `precondition`.
     """
-    solution, residual = namespace(target).zeros_like(target), target
+    x = namespace(target).zeros_like(target)
+    residual = target
     direction = precondition(residual)
-    size, gains = dot(residual, direction), deque[float](maxlen=3)
+    size = dot(residual, direction)
+    gains = deque[float](maxlen=3)
     for _ in range(MOST_STEPS):
         image = operator(direction)
         curvature = dot(direction, image)
         if not (size > 0 and curvature > 0):
-            break
+            return Solution(x, converged=size == 0)
         step = size / curvature
-        solution += step * direction
+        x += step * direction
         gains.append(step * size)
         if sum(gains) < enough * len(gains):
-            break
+            return Solution(x, converged=True)
         residual = residual - step * image
         scaled = precondition(residual)
-        size, previous = dot(residual, scaled), size
+        previous, size = size, dot(residual, scaled)
         direction = scaled + (size / previous) * direction
-    return solution
+    return Solution(x, converged=False)

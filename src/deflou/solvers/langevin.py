@@ -17,6 +17,8 @@ import numpy as np
 from deflou.core.arrays import Array, Shape
 from deflou.core.gains import squared
 from deflou.core.grid import forward, inverse, spectral_mean
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.operators import Operator
 
 Energy = Callable[[Array], tuple[float, Array]]  # the value and the gradient
 _STEP, _MEMORY = 1.0, 0.8
@@ -48,7 +50,8 @@ class SparseFilters:
 
     @cached_property
     def curvature(self) -> Array:
-        return squared(self.filters).sum(0) / _CORNER
+        bound: Array = squared(self.filters).sum(0) / _CORNER
+        return bound
 
     def __call__(self, modes: Array) -> tuple[float, Array]:
         responses = inverse(self.filters * modes, self.grid)
@@ -61,22 +64,21 @@ class SparseFilters:
 
 @dataclass(frozen=True, eq=False)
 class Misfit:
-    """``sum(weight * (h * x - data)^2) / 2``; unseen pixels have no weight."""
+    """``sum(weight * (A x - data)^2) / 2``, with the weights that the data suggest."""
 
-    grid: Shape
-    transfer: Array
-    data: Array
-    weight: Array
+    operator: Operator
+    likelihood: Likelihood
 
     @cached_property
     def curvature(self) -> Array:
-        return squared(self.transfer) * self.weight.max()
+        gain = self.operator.circulant(self.operator.frame.grid, self.likelihood.data.dtype)
+        return squared(gain) * float(self.likelihood.fixed_weight.max())
 
     def __call__(self, modes: Array) -> tuple[float, Array]:
-        residual = inverse(self.transfer * modes, self.grid) - self.data
-        weighted = self.weight * residual
+        residual = self.likelihood.residual(self.operator.from_modes(modes.copy()))
+        weighted = self.likelihood.fixed_weight * residual
         value = np.sum(weighted * residual, dtype=float) / 2
-        return float(value), self.transfer.conj() * forward(weighted, len(self.grid))
+        return float(value), -self.operator.to_modes(weighted)
 
 
 class Chain:
@@ -100,24 +102,26 @@ class Chain:
 def log_ratio(
     chain: Chain, ends: tuple[Energy, Energy], curvatures: tuple[Array, Array], steps: int
 ) -> tuple[float, float]:
-    """``log(Z1 / Z0)`` and its standard error, by thermodynamic integration.
+    """Return ``log(Z1 / Z0)`` and its standard error, by thermodynamic integration.
 
     The chain goes slowly from one energy to the other and back, four times. Its lag behind the
     target errs in opposite senses on the two ways, and cancels.
     """
-    settle, trips = steps // 6, []
-    there = (1 - np.cos(np.pi * (np.arange(steps) + 0.5) / steps)) / 2
-    widths = np.sin(np.pi * (np.arange(steps) + 0.5) / steps)
+    angles = np.pi * (np.arange(steps) + 0.5) / steps
+    there = (1 - np.cos(angles)) / 2
 
     def visit(share: float) -> float:
-        (first, pull), (second, push) = (energy(chain.modes) for energy in ends)
+        first, pull = ends[0](chain.modes)
+        second, push = ends[1](chain.modes)
         mass = (1 - share) * curvatures[0] + share * curvatures[1]
         chain.step((1 - share) * pull + share * push, mass)
         return first - second
 
+    trips = []
     for way in [there, there[::-1]] * 4:
-        for _ in range(settle):
+        for _ in range(steps // 6):  # to settle at this end
             visit(round(way[0]))
-        trips.append(np.average([visit(share) for share in way.tolist()], weights=widths))
+        gaps = [visit(share) for share in way.tolist()]
+        trips.append(np.average(gaps, weights=np.sin(angles)))
     rounds = np.reshape(trips, (-1, 2)).mean(1)
     return float(rounds.mean()), float(rounds.std(ddof=1) / np.sqrt(len(rounds)))

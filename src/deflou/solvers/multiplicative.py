@@ -34,19 +34,27 @@ class Penalty:
     widths: Sequence[float]
     first_reweighting: int = 32
 
+    def is_due(self, step: int) -> bool:
+        """Say whether the weights should follow the amplitudes at this step."""
+        since = step - self.first_reweighting
+        return since >= 0 and since % _REWEIGHTING_PERIOD == 0
+
     def weights(self, amplitudes: Array | None = None) -> Array:
+        """Return the weights of the l1 norm, which fall where `amplitudes` have light."""
         root = np.sqrt(self.information)
         # Noise has fewer chances to look like a wide atom than like a point.
         shares = 1 / (1 + np.array(self.widths, root.dtype) / _WIDE)
         thresholds = self.threshold * shares.reshape(-1, *[1] * (root.ndim - 1))
         if amplitudes is None:
-            return thresholds * root
+            plain: Array = thresholds * root
+            return plain
         flux = np.empty_like(amplitudes)
         for out, plane, width in zip(flux, amplitudes, self.widths, strict=True):
             side = 2 * round(max(width, 1)) + 1
             ndimage.uniform_filter(plane, side, out, mode="wrap")
             out *= side**plane.ndim
-        return thresholds * root / (1 + np.maximum(flux, 0) * root / (2 * thresholds))
+        lowered: Array = thresholds * root / (1 + np.maximum(flux, 0) * root / (2 * thresholds))
+        return lowered
 
 
 def descend(
@@ -55,28 +63,31 @@ def descend(
     """Yield the amplitudes, shape (atoms, *grid), after each step; the array is reused.
 
     `slopes` gives the gradient of the log likelihood, and a bound that is no smaller than its
-    curvature matrix, in absolute values, times the amplitudes.
+    curvature matrix, in absolute values, times the amplitudes. The arithmetic is done in place.
     """
     current, ahead = start.copy(), start.copy()
     weights = None if penalty is None else penalty.weights()
     tiny = 1e-9 * float(start.mean())  # lets an amplitude that has vanished come back
     for step in count(1):
-        if penalty and step - penalty.first_reweighting in range(0, step, _REWEIGHTING_PERIOD):
+        if penalty and penalty.is_due(step):
             weights = penalty.weights(current)
-        new, bound = slopes(ahead)
+        change, bound = slopes(ahead)
         if weights is not None:
-            new -= weights
+            change -= weights
             bound = bound + weights
-        new /= bound
-        new *= _STEP
-        np.clip(new, -0.9, 2, out=new)
-        new *= ahead
-        ahead += new
-        ahead += tiny
-        current -= ahead
-        current *= -(step - 1) / (step + 2)
-        new *= _OVERSHOOT
-        new += current
-        new += ahead
-        current, ahead = ahead, np.maximum(new, np.multiply(ahead, 0.1, out=current), out=new)
+        change /= bound
+        change *= _STEP
+        np.clip(change, -0.9, 2, out=change)
+        change *= ahead
+        previous, current = current, ahead
+        current += change
+        current += tiny
+
+        momentum = np.subtract(current, previous, out=previous)
+        momentum *= (step - 1) / (step + 2)
+        ahead = np.multiply(change, _OVERSHOOT, out=change)
+        ahead += momentum
+        ahead += current
+        lowest = np.multiply(current, 0.1, out=momentum)
+        np.maximum(ahead, lowest, out=ahead)
         yield current

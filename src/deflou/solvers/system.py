@@ -9,18 +9,20 @@ Arrays have the bands or the components on their first axis. Images may belong t
 follows the array API, and stay on their device.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from deflou.core.arrays import Array, Shape, beside, namespace
+from deflou.core.arrays import Array, Shape, beside, namespace, thinned
 from deflou.core.filling import smooth_fill
 from deflou.core.gains import squared
-from deflou.core.grid import filtered, forward, inverse, origins, spectral_mean
+from deflou.core.grid import Frame, filtered, forward, inverse, origins, spectral_mean
 from deflou.core.progress import track
+from deflou.core.remarks import remark
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.operators import Operator
 from deflou.solvers.conjugate import conjugate_gradients
 
 TOLERANCE = 3e-4  # of chi-square per pixel with excess noise, gained in one iteration
@@ -51,18 +53,37 @@ class System:
     excess: Array | None = None
     mixing: Array | None = None
 
+    @classmethod
+    def of(
+        cls,
+        operator: Operator,
+        likelihoods: Sequence[Likelihood],
+        prior: Array,
+        mixing: Array | None = None,
+    ) -> "System":
+        """Build the problem of the operator's circulant approximation, with a likelihood a band."""
+        frame, dtype = operator.frame, prior.dtype
+        parts = [_split(likelihood, frame) for likelihood in likelihoods]
+        noise = np.array([spectrum for spectrum, _ in parts], dtype)
+        excess = None
+        if any(x is not None for _, x in parts):
+            excess = np.array([np.zeros(frame.grid, dtype) if x is None else x for _, x in parts])
+        transfer = operator.circulant(frame.grid, dtype).reshape(noise.shape)
+        return cls(frame.grid, transfer, noise, prior, excess, mixing)
+
     @cached_property
     def precision(self) -> Array:
         """The inverse of the data's stationary covariance, shape (bands, bands, *half spectrum)."""
         if self.mixing is None:
-            return 1 / (squared(self.transfer) * self.prior + self.noise)[None]
-        bands, weighted = len(self.mixing), self.transfer / self.noise
+            scalar: Array = 1 / (squared(self.transfer) * self.prior + self.noise)[None]
+            return scalar
+        bands = len(self.mixing)
+        weighted = self.transfer / self.noise
         result = np.empty((bands, *self.transfer.shape), self.transfer.dtype)
         for part, covariance in self._covariances():  # Woodbury's identity
             seen = np.tensordot(self.mixing, np.tensordot(self.mixing, covariance, 1), (1, 1))
-            block = (
-                weighted[:, None, part] * weighted[:, part].conj() * -seen.astype(self.noise.dtype)
-            )
+            pairs = weighted[:, None, part] * weighted[:, part].conj()
+            block = -pairs * seen.astype(self.noise.dtype)
             block[range(bands), range(bands)] += 1 / self.noise[:, part]
             result[:, :, part] = block
         return result
@@ -71,24 +92,28 @@ class System:
     def gain(self) -> Array:
         """The Wiener filter, shape (components, bands, *half spectrum)."""
         if self.mixing is None:
-            return self.transfer.conj() * (self.prior * self.precision)
+            scalar: Array = self.transfer.conj() * (self.prior * self.precision)
+            return scalar
         mixed = np.tensordot(self.mixing.astype(self.noise.dtype), self.covariance, 1)
-        return mixed.swapaxes(0, 1) * (self.transfer.conj() / self.noise)
+        gain: Array = mixed.swapaxes(0, 1) * (self.transfer.conj() / self.noise)
+        return gain
 
     @cached_property
     def covariance(self) -> Array:
         """The stationary posterior covariance, shape (components, components, *half spectrum)."""
         if self.mixing is None:
-            return self.prior * self.noise * self.precision
+            scalar: Array = self.prior * self.noise * self.precision
+            return scalar
         result = np.empty((len(self.prior), *self.prior.shape), self.noise.dtype)
         for part, covariance in self._covariances():
             result[:, :, part] = covariance
         return result
 
     def _covariances(self) -> Iterator[tuple[slice, Array]]:
-        """In float64, for a few rows of the half spectrum at a time."""
+        """Yield the covariance in float64, for a few rows of the half spectrum at a time."""
         assert self.mixing is not None
-        count, pairs = len(self.prior), self.mixing.T[:, None] * self.mixing.T
+        count = len(self.prior)
+        pairs = self.mixing.T[:, None] * self.mixing.T
         rows = max(1, (1 << 12) // self.prior[0, 0].size)
         for start in range(0, self.prior.shape[1], rows):
             part = slice(start, start + rows)
@@ -97,12 +122,12 @@ class System:
             yield part, _inverted(matrix)
 
     def blur(self, components: Array) -> Array:
-        """The data that `components` would give without noise."""
+        """Return the data that `components` would give without noise."""
         if self.mixing is not None:
             components = np.tensordot(self.mixing.astype(components.dtype), components, 1)
         return filtered(components, self.transfer, self.grid)
 
-    def apply(self, matrix: Any, images: Any) -> Any:
+    def apply(self, matrix: Array, images: Array) -> Array:
         """Multiply the images by one matrix per frequency."""
         modes = forward(images, len(self.grid))
         if matrix.shape[:2] != (1, 1):
@@ -110,27 +135,35 @@ class System:
         modes *= matrix[0, ...]
         return inverse(modes, self.grid)
 
-    def complete(self, data: Any, start: Any = None, tolerance: float = TOLERANCE) -> Any:
-        """The data less their expected excess noise, searched for from the guess `start`."""
+    def complete(
+        self, data: Array, start: Array | None = None, tolerance: float = TOLERANCE
+    ) -> Array:
+        """Return the data less their expected excess noise, searched for from the guess `start`."""
         if self.excess is None:
             return data
-        precision, xp = beside(self.precision, data), namespace(data)
+        xp = namespace(data)
+        precision = beside(self.precision, data)
         active, stiffness, scaling = (beside(x, data) for x in self._diagonals)
         spread = xp.zeros_like(data)
 
-        def operator(e: Any) -> Any:
+        def operator(e: Array) -> Array:
             spread[active] = e
-            return self.apply(precision, spread)[active] + stiffness * e
+            image: Array = self.apply(precision, spread)[active] + stiffness * e
+            return image
 
-        result = xp.asarray(data, copy=True)
+        result: Array = xp.asarray(data, copy=True)
         if start is not None:
             result[active] = start[active]
         guess = result[active]
         target = self.apply(precision, result)[active] - stiffness * (data[active] - guess)
         enough = tolerance * stiffness.shape[0]
-        result[active] = guess - conjugate_gradients(
-            operator, target, lambda r: scaling * r, enough
-        )
+        solution = conjugate_gradients(operator, target, lambda r: scaling * r, enough)
+        if not solution.converged:
+            remark(
+                "The solve for edges, holes and uneven noise did not converge: "
+                "the result may be inexact near them."
+            )
+        result[active] = guess - solution.x
         return result
 
     @cached_property
@@ -143,19 +176,20 @@ class System:
         own = np.repeat(own.astype(stiffness.dtype), [np.count_nonzero(band) for band in active])
         return active, stiffness, 1 / (own + stiffness)
 
-    def mean(self, data: Any, tolerance: float = TOLERANCE) -> Any:
-        """The posterior mean of the components."""
+    def mean(self, data: Array, tolerance: float = TOLERANCE) -> Array:
+        """Return the posterior mean of the components."""
         return self.apply(beside(self.gain, data), self.complete(data, tolerance=tolerance))
 
     def draw(self, spectra: Array, rng: np.random.Generator) -> Array:
-        """Stationary Gaussian fields with these spectra."""
+        """Draw stationary Gaussian fields with these spectra."""
         white = rng.standard_normal((len(spectra), *self.grid), dtype=self.noise.dtype)
         return filtered(white, np.sqrt(spectra), self.grid)
 
     def completion_error(self, rng: np.random.Generator, tolerance: float = TOLERANCE) -> Array:
-        """A draw of what `complete` gets wrong: of the excess noise about its mean."""
+        """Draw what `complete` gets wrong: the excess noise about its mean."""
         assert self.excess is not None
-        prior, noise = self.prior.copy(), self.noise.copy()
+        prior = self.prior.copy()
+        noise = self.noise.copy()
         for spectra in (prior, noise):  # the level is not random, but unknown
             spectra[origins(len(self.grid))] = 0
         stationary = self.blur(self.draw(prior, rng)) + self.draw(noise, rng)
@@ -164,17 +198,19 @@ class System:
         data = stationary + spread * rng.standard_normal(spread.shape, dtype=spread.dtype)
         # Forget the unseen pixels, or the solver would start at the answer.
         guess = np.stack([_local_mean(d, s) for d, s in zip(data, seen, strict=True)])
-        return stationary - self.complete(guess, tolerance=tolerance)
+        error: Array = stationary - self.complete(guess, tolerance=tolerance)
+        return error
 
     @cached_property
     def _root(self) -> Array:
         if self.mixing is None:
             return np.sqrt(self.covariance)
         values, vectors = np.linalg.eigh(self.covariance.T)
-        return (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]).mT.T
+        roots: Array = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+        return roots.mT.T
 
     def error(self, rng: np.random.Generator, tolerance: float = TOLERANCE) -> Array:
-        """A draw of the components about their posterior mean."""
+        """Draw the components about their posterior mean."""
         white = rng.standard_normal((len(self.prior), *self.grid), dtype=self.noise.dtype)
         error = self.apply(self._root, white)
         if self.excess is not None:
@@ -182,7 +218,7 @@ class System:
         return error
 
     def std(self, rng: np.random.Generator, samples: int = _STD_SAMPLES) -> Array:
-        """The posterior standard deviation: exact, plus a sampled share due to the excess noise."""
+        """Return the posterior standard deviation; only the excess noise's share is sampled."""
         stationary = spectral_mean(np.einsum("mm...->m...", self.covariance), self.grid)
         variance = np.empty((len(self.prior), *self.grid), self.noise.dtype)
         variance.T[...] = stationary
@@ -192,8 +228,38 @@ class System:
         return np.sqrt(variance)
 
 
-def product(matrix: Any, modes: Any) -> Any:
-    """``matrix @ modes`` at each frequency, with the matrix on the first two axes."""
+def split_noise(
+    colour: Array, variance: Array | float, frame: Frame, bad: Array | None
+) -> tuple[Array, Array | None]:
+    """Return the spectrum of the noise's stationary part, and each pixel's excess variance.
+
+    Where the variance differs between pixels, the noise's correlated part stays even and its white
+    part makes up the difference.
+    """
+    if isinstance(variance, np.ndarray):
+        typical = float(np.median(thinned(variance)))
+        white_share = float(colour.min())
+        white = np.maximum(variance - typical * (1 - white_share), white_share * variance)
+        # A few stray weights must not make the system stiff for all pixels.
+        floor = max(float(white.min()), float(np.quantile(thinned(white), 0.002)) / 4)
+        stationary = typical * (colour - white_share) + floor
+        excess = np.where(white > 1.0001 * floor, white - floor, 0).astype(colour.dtype)
+    else:
+        stationary = variance * colour
+        excess = np.zeros(frame.shape, colour.dtype)
+    if bad is not None:
+        excess[bad] = np.inf
+    excess = frame.pad(excess, np.inf)
+    return stationary, excess if excess.any() else None
+
+
+def _split(likelihood: Likelihood, frame: Frame) -> tuple[Array, Array | None]:
+    variance = likelihood.noise.variance if likelihood.is_even else likelihood.fixed_variance
+    return split_noise(likelihood.colour(frame.grid), variance, frame, likelihood.bad)
+
+
+def product(matrix: Array, modes: Array) -> Array:
+    """Return ``matrix @ modes`` at each frequency, with the matrix on the first two axes."""
     total = matrix[:, 0, ...] * modes[0, ...]
     for column in range(1, modes.shape[0]):
         total += matrix[:, column, ...] * modes[column, ...]
@@ -201,10 +267,11 @@ def product(matrix: Any, modes: Any) -> Any:
 
 
 def _inverted(matrix: Array) -> Array:
-    """Gauss-Jordan elimination in place, for positive definite matrices on the first two axes."""
+    """Invert positive definite matrices on the first two axes in place, by Gauss-Jordan."""
     for k in range(len(matrix)):
         column = matrix[:, k].copy()
-        matrix[:, k], matrix[k, k] = 0, 1
+        matrix[:, k] = 0
+        matrix[k, k] = 1
         row = matrix[k] / column[k]
         matrix -= column[:, None] * row
         matrix[k] = row
@@ -212,7 +279,7 @@ def _inverted(matrix: Array) -> Array:
 
 
 def unknown_level(prior: Array, noise: Array) -> Array:
-    """The spectra with so much power at zero frequency that the data alone set the mean."""
+    """Give the spectra so much power at zero frequency that the data alone set the mean."""
     origin = origins(prior.ndim - 1)
     prior = np.array(prior, noise.dtype)
     prior[origin] = 1e8 * (prior[origin] + noise[origin].max())

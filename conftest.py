@@ -1,0 +1,8 @@
+"""What the tests and the docstrings' examples share."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

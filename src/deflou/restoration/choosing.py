@@ -1,0 +1,181 @@
+"""Choose each band's model, or apply one that was given. Frames that look alike share theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from deflou.calibration.noise_fit import NOISES, NoiseFit
+from deflou.calibration.spectrum_fit import fit_noise_with_holes, fit_spectrum
+from deflou.calibration.survey import Survey
+from deflou.calibration.width_fit import fit_width
+from deflou.core.arrays import Array
+from deflou.core.errors import InputError
+from deflou.core.gains import transfer
+from deflou.core.progress import track
+from deflou.evidence.scores import Selection
+from deflou.measurement.blurs import CheckedPsf
+from deflou.measurement.inputs import is_periodic
+from deflou.measurement.noise import Noise
+from deflou.measurement.observation import Observation
+from deflou.measurement.pixels import Image
+from deflou.priors.field import FieldPrior, usual_spectrum
+from deflou.priors.learned import LearnedPrior
+from deflou.priors.names import PRIORS
+from deflou.psf.prepare import widened
+from deflou.restoration.model import BandModel, Model
+from deflou.restoration.plan import Plan, likelihoods
+from deflou.restoration.settings import Settings
+
+# Nats per pixel that another's noise may lose. A variance that is wrong by a factor r loses
+# log(r)^2 / 4, so these are about 5% (the slack of the residual check) and a third.
+_SAME_NOISE, _LIKE_NOISE = 5e-4, 0.02
+_SAME_SPREAD = 2.0  # a Wiener filter loses a few tenths of a decibel if the scale is this far off
+_SAME_GAIN = 0.03  # between two fitted PSFs, at any frequency
+
+
+@dataclass(frozen=True, eq=False)
+class _Calibration:
+    """One band's own PSF and noise, and its sample with the holes filled."""
+
+    survey: Survey
+    psf: Array
+    fit: NoiseFit
+    complete: Sequence[Observation]
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls, survey: Survey, given: CheckedPsf, settings: Settings, rng: np.random.Generator
+    ) -> "_Calibration":
+        psf, notes = survey.settled(given, rng)
+        fit, complete = fit_noise_with_holes(survey.tiles(psf), settings.noises, rng)
+        return cls(survey, psf, fit, complete, notes)
+
+    def admits(self, noise: Noise, loss_per_pixel: float) -> bool:
+        return self.fit.admits(self.survey.units.inward(noise), loss_per_pixel)
+
+
+@dataclass(frozen=True, eq=False)
+class _Leader:
+    """The first of a run of frames that share a model, and its PSF before any refit."""
+
+    psf: Array
+    plan: Plan
+
+    def suits(self, other: _Calibration) -> bool:
+        model = self.plan.model
+        assert model.noise is not None
+        spread = other.survey.units.scale / model.scale
+        return (
+            1 / _SAME_SPREAD < spread < _SAME_SPREAD
+            and _same_blur(self.psf, other.psf)
+            and other.admits(model.noise, _SAME_NOISE)
+        )
+
+
+def choose_plans(
+    image: Image, psfs: Sequence[CheckedPsf], settings: Settings, seed: int
+) -> list[Plan]:
+    """Fit each band, unless the model of an earlier frame of its series explains it as well."""
+    bands, shape = image.bands, image.channel_shape
+    leaders: dict[tuple[int, int], _Leader] = {}
+    plans = []
+    for number in track(range(len(bands)), "Choosing the model"):
+        psf = psfs[number]
+        rng = np.random.default_rng(seed)
+        survey = Survey.of(bands[number], psf, is_periodic(settings.boundary))
+        if survey.is_constant:
+            known = psf if isinstance(psf, np.ndarray) else np.ones((1,) * len(survey.shape))
+            model = BandModel(known, None, PRIORS["gaussian"], 0.0)
+            plans.append(Plan.of(survey, model, settings.data_term, rng))
+            continue
+        own = _Calibration.of(survey, psf, settings, rng)
+        # With several channel axes, the last holds the colours and the others the series.
+        series = (id(psf), number % shape[-1] if len(shape) > 1 else 0)
+        leader = leaders.get(series)
+        if leader is not None and leader.suits(own):
+            plan = Plan.of(survey, leader.plan.model, settings.data_term, rng)
+            plans.append(replace(plan, comparisons=leader.plan.comparisons))
+        else:
+            plans.append(_fitted_plan(own, settings, rng))
+            leaders[series] = _Leader(own.psf, plans[-1])
+    return plans
+
+
+def given_plans(image: Image, model: Model, settings: Settings, seed: int) -> list[Plan]:
+    """Apply a model, and note where the image's noise is not the model's."""
+    plans = []
+    pairs = list(zip(image.bands, model.spread_over(image.channel_shape), strict=True))
+    for band, band_model in track(pairs, "Applying the model"):
+        psf = band_model.psf
+        noise = band_model.noise
+        rng = np.random.default_rng(seed)
+        if psf.ndim != len(band.shape):
+            raise InputError(
+                f"the model is for {psf.ndim}-D data, but the image has {len(band.shape)} axes "
+                "besides channel_axis"
+            )
+        if noise is not None and noise.mapped != (band.uncertainty is not None):
+            how = "with" if noise.mapped else "without"
+            raise InputError(f"the model was fitted {how} an uncertainty, and must be used so")
+        survey = Survey.of(band, psf, is_periodic(settings.boundary))
+        if noise is None and not survey.is_constant:
+            raise InputError("the model comes from a constant image, and knows nothing of noise")
+        plan = Plan.of(survey, band_model, settings.data_term, rng)
+        if noise is not None and not survey.is_constant:
+            own = _Calibration.of(survey, psf, settings, rng)
+            if not own.admits(noise, _LIKE_NOISE):
+                found = _describe(survey.units.outward(own.fit.noise))
+                warning = "The model's noise was used, but this image's own is different."
+                plan = replace(plan, notes=(*plan.notes, " ".join([warning, *found])))
+        plans.append(plan)
+    return plans
+
+
+def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator) -> Plan:
+    """Fit the prior, and let it refit the PSF's width if it can."""
+    survey, psf, noise = own.survey, own.psf, own.fit.noise
+    prior, spectrum = settings.named_prior
+    comparisons: list[Selection] = []
+    notes = [*own.notes, *_describe(survey.units.outward(noise))]
+    if not own.fit.converged:
+        notes.append("The fit of the noise did not converge, so these figures may be off.")
+    if isinstance(prior, FieldPrior):
+        spectrum = spectrum or usual_spectrum(psf.ndim)
+        fit = fit_spectrum(own.complete, noise, spectrum, settings.noises is NOISES["auto"], rng)
+        prior = replace(prior, field=fit.field)
+        comparisons.append(fit.selection)
+        if fit.field.psf_error:
+            error = fit.field.psf_error
+            notes.append(f"The data suggest an error of about {error:.1%} in the PSF's gain.")
+    sample = likelihoods(survey.tiles(psf), noise)
+    prior = prior.fitted(sample, rng)
+    model = BandModel(psf, survey.units.outward(noise), prior, survey.units.scale)
+    plan = Plan.of(survey, model, settings.data_term, rng)
+    factor = fit_width(sample, plan.prior) if isinstance(plan.prior, LearnedPrior) else 1
+    if factor != 1:
+        plan = replace(plan, model=replace(model, psf=widened(psf, factor)))
+        notes.append(
+            f"The data are sharper than the PSF allows, so it was narrowed by {1 - factor:.0%}."
+        )
+    by_noise = own.fit.selection if comparisons else replace(own.fit.selection, priors=(prior,))
+    return replace(plan, comparisons=(by_noise, *comparisons), notes=(*notes, *plan.notes))
+
+
+def _describe(noise: Noise) -> list[str]:
+    if noise.mapped:
+        notes = [f"The noise's variance is {noise.variance:.3g} times the one given."]
+    else:
+        where = " in the darkest parts" if noise.gain else ""
+        notes = [f"The noise has a standard deviation of {noise.variance**0.5:.3g}{where}."]
+    if noise.gain:
+        notes.append(f"The variance grows by {noise.gain:.3g} per unit of brightness.")
+    return notes
+
+
+def _same_blur(first: Array, second: Array) -> bool:
+    if first is second:
+        return True
+    grid = tuple(np.maximum(first.shape, second.shape).tolist())
+    return bool(abs(transfer(first, grid) - transfer(second, grid)).max() < _SAME_GAIN)

@@ -1,0 +1,148 @@
+"""What `restore` returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from array_api_compat import is_dask_array
+
+from deflou.core.arrays import Array, beside
+from deflou.core.errors import require_count
+from deflou.core.notebook import Shown
+from deflou.evidence.scores import Selection
+from deflou.restoration.cluster import LazyJob
+from deflou.restoration.job import Job
+from deflou.restoration.model import Model
+from deflou.restoration.piece import Layer
+
+if TYPE_CHECKING:
+    from deflou.similarity.residual import ResidualCheck
+
+
+@dataclass(frozen=True, eq=False)
+class Restoration(Shown):
+    """A restored image. Arrays have the input's shape, unit and library; all but `image` are lazy.
+
+    Attributes
+    ----------
+    image : ndarray
+        The estimate. It is NaN in holes that are wider than the PSF.
+    """
+
+    image: Array
+    job: Job = field(repr=False)
+    _source: Job | LazyJob = field(repr=False)
+
+    @classmethod
+    def of(cls, job: Job) -> "Restoration":
+        """Carry out a job; one on a Dask array is only laid out."""
+        source = LazyJob(job) if is_dask_array(job.image.pixels.data) else job
+        return cls(_as_given(source.assemble(Layer.IMAGE), job), job, source)
+
+    @cached_property
+    def std(self) -> Array:
+        """The standard deviation of the estimate's error at each pixel."""
+        return _as_given(self._source.assemble(Layer.STD), self.job)
+
+    @cached_property
+    def residual(self) -> Array:
+        """The data less the estimate blurred again; NaN where `mask` is set."""
+        return _as_given(self._source.assemble(Layer.RESIDUAL), self.job)
+
+    @cached_property
+    def noise_std(self) -> Array:
+        """The standard deviation of the noise at each pixel, as fitted."""
+        return _as_given(self._source.assemble(Layer.NOISE_STD), self.job)
+
+    @cached_property
+    def mask(self) -> Array:
+        """The pixels that were left out: masked, not finite, saturated, or in a filled region."""
+        return _as_given(self._source.assemble(Layer.MASK), self.job)
+
+    @property
+    def model(self) -> Model:
+        """The PSF, the noise and the prior as used, to save or to restore other images with."""
+        return self.job.model
+
+    @property
+    def psf(self) -> Array:
+        """The PSF as used, of unit sum with its origin at ``n // 2``.
+
+        Channels with different PSFs have theirs stacked on a first axis.
+        """
+        psfs = [plan.model.psf for plan in self.job.plans]
+        if all(psf is psfs[0] or np.array_equal(psf, psfs[0]) for psf in psfs):
+            return psfs[0]
+        size = np.max([psf.shape for psf in psfs], 0) | 1
+        padded = []
+        for psf in psfs:
+            before = size // 2 - np.array(psf.shape) // 2
+            padded.append(np.pad(psf, np.c_[before, size - before - psf.shape]))
+        return np.array(padded)
+
+    @property
+    def comparisons(self) -> tuple[tuple[Selection, ...], ...]:
+        """For each channel, the comparison of noise models, then that of spectra, if any."""
+        return tuple(plan.comparisons for plan in self.job.plans)
+
+    @property
+    def selection(self) -> Selection | None:
+        """The first channel's last comparison; ``None`` for a constant image or a given model."""
+        return self.comparisons[0][-1] if self.comparisons[0] else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the input, and what was found in it."""
+        return self.job.notes
+
+    def sample(self, count: int = 1) -> Array:
+        """Draw from the posterior of a Gaussian or a sampled prior.
+
+        Measure anything on each draw, such as a flux in an aperture, to get its error bar.
+
+        Parameters
+        ----------
+        count : int
+            How many draws to make. The `rng` of `restore` decides them; calls repeat.
+
+        Returns
+        -------
+        ndarray, shape (count, ...)
+
+        Examples
+        --------
+        >>> import deflou
+        >>> data = deflou.simulate((48, 48), "airy:fwhm=3")
+        >>> deflou.restore(data.image, data.psf, prior="gaussian").sample(5).shape
+        (5, 48, 48)
+        """
+        require_count("count", count)
+        return _as_given(self._source.samples(count), self.job)
+
+    def check(self) -> "ResidualCheck":
+        """Look for structure left in the residual, with a p-value calibrated for this fit.
+
+        Returns
+        -------
+        ResidualCheck
+
+        Examples
+        --------
+        >>> import deflou
+        >>> data = deflou.simulate((64, 64), "airy:fwhm=3", noise_std=3)
+        >>> deflou.restore(data.image, data.psf).check().verdict
+        'The residual is consistent with noise ...'
+        """
+        from deflou.restoration.fit_check import check_fit  # numba takes a while to import
+
+        return check_fit(self.job)
+
+
+def _as_given(values: Array, job: Job) -> Array:
+    """Put the values on the input's device, or give them its unit."""
+    if job.image.device is not None:
+        return beside(values, job.image.device)
+    if job.image.unit is None or values.dtype == bool:
+        return values
+    return cast(Array, values << cast(Array, job.image.unit))

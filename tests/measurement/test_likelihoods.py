@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.noise import Noise
+from deflou.measurement.observation import Observation
+from deflou.spectra import Coloured
+
+RNG = np.random.default_rng(0)
+EXPECTED = RNG.uniform(3, 40, (6, 7))
+COUNTS = RNG.poisson(EXPECTED).astype(float)
+BAD, MAP = RNG.random((6, 7)) < 0.2, RNG.uniform(0.5, 2, (6, 7))
+POINT = np.ones((1, 1))
+
+
+def test_the_gaussian_density_is_scipys():
+    likelihood = Likelihood.of(Observation(COUNTS, POINT, BAD, MAP), Noise(3.0, mapped=True))
+    wanted = stats.norm(EXPECTED, np.sqrt(3 * MAP)).logpdf(COUNTS)[~BAD].sum()
+    assert_allclose(likelihood.log_density(EXPECTED), wanted)
+
+
+def test_photons_without_read_noise_have_the_poisson_density():
+    gain, pedestal = 2.5, 100
+    noise = Noise(gain**2 * 2, gain, base=pedestal + gain * 2)
+    likelihood = Likelihood.of(Observation(pedestal + gain * COUNTS, POINT, BAD), noise)
+    wanted = (stats.poisson(EXPECTED).logpmf(COUNTS) - np.log(gain))[~BAD].sum()
+    assert_allclose(likelihood.log_density(pedestal + gain * EXPECTED), wanted)
+
+
+@pytest.mark.parametrize("noise", [Noise(3.0), Noise(5.0, 1.0, 2.0)], ids=str)
+def test_the_gradient_is_that_of_the_density(noise):
+    likelihood = Likelihood.of(Observation(COUNTS, POINT, BAD, MAP), noise)
+    steps = 1e-5 * np.eye(COUNTS.size).reshape(-1, *COUNTS.shape)
+    density = likelihood.log_density
+    slopes = [(density(EXPECTED + step) - density(EXPECTED - step)) / 2e-5 for step in steps]
+    assert_allclose(likelihood.gradient(EXPECTED).ravel(), slopes, atol=1e-6)
+
+
+def test_drawn_noise_has_the_stated_variance_and_colour():
+    expected = np.repeat([[0.0, 50]], 200, 0).repeat(100, 1)
+    colour = Coloured(0.15, 0.1)
+    likelihood = Likelihood.of(Observation(expected, POINT), Noise(2.0, 0.5, colour=colour))
+    noise = likelihood.draw_noise(expected, np.random.default_rng(0))
+    assert_allclose([noise[:, :100].var(), noise[:, 100:].var()], [2, 27], rtol=0.08)
+    lags = np.fft.irfft2(colour.on(noise.shape))
+    neighbours = np.corrcoef(noise[1:, :100].ravel(), noise[:-1, :100].ravel())[0, 1]
+    assert_allclose(neighbours, lags[1, 0] / lags[0, 0], atol=0.03)
