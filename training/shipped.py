@@ -1,0 +1,48 @@
+"""Read the package's graphs back, to train on from them: python training/shipped.py WEIGHTS NDIM."""
+
+import sys
+
+import numpy as np
+import onnx
+import torch
+from export import FOLDER
+from network import Network
+
+
+def _constants(graph):
+    return {x.name: onnx.numpy_helper.to_array(x) for x in graph.initializer}
+
+
+def _read_planner(planner, graph):
+    constants = _constants(graph)
+    for name, parameter in planner.named_parameters():
+        # A product without a bias is stored transposed, under a name of the exporter's.
+        products = (x.T for key, x in constants.items() if "MatMul" in key)
+        parameter.data = torch.tensor(constants[name] if name in constants else next(products))
+
+
+def _read_stage(stage, graph):
+    """The graph's convolutions come in the order of the stage's layers."""
+    constants = _constants(graph)
+    layers = [layer for layer in stage.modules() if hasattr(layer, "weight")]
+    nodes = [node for node in graph.node if node.op_type == "QLinearConv"]
+    scales = next(constants[node.input[0]] for node in graph.node if node.output == ["scales"])
+    for layer, node in zip(layers, nodes, strict=True):
+        input_scale, codes, steps, bias = (constants[node.input[i]] for i in (1, 3, 4, 8))
+        if layer is stage.tail:
+            steps = steps * np.tile(scales, len(steps) // len(scales))
+        layer.weight.data = torch.tensor((codes.T * steps).T, dtype=torch.float32)
+        if layer.bias is not None:
+            layer.bias.data = torch.tensor(bias * steps * input_scale, dtype=torch.float32)
+
+
+def save_shipped(weights, ndim):
+    network = Network(int(ndim))
+    _read_planner(network.planner, onnx.load(FOLDER / f"{ndim}d-planner.onnx").graph)
+    for number, stage in enumerate(network.stages):
+        _read_stage(stage, onnx.load(FOLDER / f"{ndim}d-stage{number}.onnx").graph)
+    torch.save(network.state_dict(), weights)
+
+
+if __name__ == "__main__":
+    save_shipped(*sys.argv[1:])
