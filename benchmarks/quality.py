@@ -27,7 +27,7 @@ def priors():
         covered = abs(result.image - one.truth) < 1.96 * result.std
         return f"{gain(result.image, one):.1f} dB, {covered.mean():.0%}, {elapsed:.1f} s"
 
-    names = ("auto", "learned", "sparse", "fluorescence", "gaussian", "tv", "wavelet", "mixture")
+    names = ("auto", "sparse", "fluorescence", "gaussian", "tv", "wavelet", "mixture")
     table(
         ["Gain, coverage, time", *SCENES], ([f"`{p}`", *(cell(x, p) for x in data)] for p in names)
     )

@@ -1,4 +1,4 @@
-"""Read the package's graphs back, to train on from them: python training/shipped.py WEIGHTS NDIM."""
+"""Read the package's graphs back, to train on: python training/shipped.py WEIGHTS NDIM."""
 
 import sys
 

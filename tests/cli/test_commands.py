@@ -62,8 +62,9 @@ def test_fits_keeps_its_header_and_opens_as_a_ccd_frame(command):
 
 def test_a_radio_map_keeps_its_axes_and_lends_its_beam(command):
     fits.writeto("a.fits", IMAGE[None, None], fits.Header(SKY | {"BMAJ": 3e-4, "BMIN": 3e-4}))
-    assert command("restore", "a.fits", "-o", "b.fits")[0] == 0
-    assert_allclose(fits.getdata("b.fits"), deflou.restore(IMAGE, PSF).image[None, None], atol=0.01)
+    assert command("restore", "a.fits", "--prior", "gaussian", "-o", "b.fits")[0] == 0
+    wanted = deflou.restore(IMAGE, PSF, prior="gaussian").image
+    assert_allclose(fits.getdata("b.fits"), wanted[None, None], atol=0.01)
 
 
 def test_oversampling_comes_from_the_pixel_sizes(command):

@@ -107,3 +107,10 @@ def test_without_blur_a_saturated_pixel_is_filled_like_its_neighbours():
     data = simulate((96, 96), "none", scene=np.full((96, 96), 200.0), noise_std=25)
     result = restore(np.minimum(data.image, 255), "none")
     assert result.mask.any() and abs(result.image - 200).max() < 15
+
+
+def test_the_rounding_of_the_network_stays_well_within_the_error_bars():
+    data = simulate((96, 96), PSF, noise_std=3)
+    nudge = 1e-3 * np.random.default_rng(0).normal(size=(96, 96))
+    result, nudged = (restore(image, data.psf) for image in (data.image, data.image + nudge))
+    assert np.std((nudged.image - result.image) / result.std) < 0.2
