@@ -172,7 +172,15 @@ def test_a_narrow_hole_is_filled_and_a_wide_one_left_unknown():
     result = restore(image, PSF)
     wide = np.isnan(image) & (np.arange(81) < 55)
     assert_array_equal([np.isnan(result.image), np.isnan(result.std)], [wide, wide])
-    assert result.std[62, 62] > 2 * np.nanmedian(result.std)
+
+
+def test_error_bars_widen_in_narrow_holes_and_hold_there():
+    data = simulate((160, 160), PSF, noise_std=2)
+    stripes = np.arange(160) // 5 % 4 == 2
+    holes = stripes & stripes[:, None]
+    whole, holed = restore(data.image, PSF), restore(data.image, PSF, mask=holes)
+    assert np.median((holed.std / whole.std)[holes]) > 1.15
+    assert np.mean((abs(holed.image - data.truth) < 1.96 * holed.std)[holes]) > 0.9
 
 
 def test_saturation_and_borders_are_left_out():
