@@ -146,8 +146,11 @@ def _exposure(kind, truth, rng):
 
 
 def _frame(grid, psf, rng):
-    """The pixels of a frame with real edges, or all of them if the blur wraps around."""
-    if rng.random() < 0.15:
+    """The pixels of a frame with real edges, or all of them if the blur wraps around.
+
+    A margin takes half of a small 2-D grid and teaches little, so most of those wrap around.
+    """
+    if rng.random() < (0.65 if len(grid) == 2 else 0.15):
         return np.ones(grid, bool)
     least = 16 if len(grid) < 3 else 6
     widths = np.minimum(np.maximum(margins(psf), least), np.floor_divide(grid, 3))

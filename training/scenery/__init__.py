@@ -20,7 +20,7 @@ class Scene(NamedTuple):
 
 
 #: The share of pictures, skies and cells among the scenes of each dimension.
-SHARES = {1: (0.2, 0.65, 0.15), 2: (0.42, 0.31, 0.27), 3: (0.06, 0.18, 0.76)}
+SHARES = {1: (0.2, 0.65, 0.15), 2: (0.56, 0.2, 0.24), 3: (0.06, 0.18, 0.76)}
 
 
 def random_scene(shape, album, rng):
