@@ -7,7 +7,7 @@ from scipy import fft, ndimage, special
 from deflou.psf.prepare import widened
 
 #: Half the side of a PSF's array, along each axis.
-RADII = {1: (48,), 2: (20, 20), 3: (10, 14, 14)}
+RADII = {1: (48,), 2: (20, 20), 3: (11, 19, 19)}
 
 
 def random_blur(ndim, kind, rng):
@@ -85,17 +85,17 @@ def through_pupil(fwhm, defocus, rng):
 def volume(rng):
     """A Gaussian, a Gaussian beam, or a widefield or confocal microscope."""
     z, y, x = _offsets(3)
-    fwhm, axial, kind = log_uniform(1.3, 5.5, rng), log_uniform(1.3, 8, rng), rng.random()
-    if kind < 0.25:
+    fwhm, axial, kind = log_uniform(1.1, 5.5, rng), log_uniform(1.2, 8, rng), rng.random()
+    if kind < 0.2:
         return 0.5 ** (4 * ((y**2 + x**2) / fwhm**2 + (z / axial) ** 2))
     sectioning = np.exp(-((z / (axial * log_uniform(0.5, 4, rng))) ** 2))
-    if kind < 0.55:
+    if kind < 0.48:
         widths = fwhm**2 * (1 + (2 * z / axial) ** 2)
         return 0.5 ** (4 * (y**2 + x**2) / widths) / widths * sectioning
     widefield = through_pupil(fwhm, 0.9 * z.ravel() / axial, rng)
-    if kind < 0.75:
+    if kind < 0.8:
         return widefield
-    return widefield * sectioning if kind < 0.87 else widefield**2
+    return widefield * sectioning if kind < 0.9 else widefield**2
 
 
 def shake(rng):

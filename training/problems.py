@@ -110,9 +110,23 @@ def _crop(scene, grid, rng):
             break
     mirrored = tuple(np.flatnonzero(rng.integers(2, size=len(grid))))
     layers = [np.flip(x[region], mirrored) for x in (scene.truth, scene.source)]
+    if len(grid) == 3 and rng.random() < 0.25:
+        layers = _alone(layers, rng)
     if len(grid) > 1 and rng.random() < 0.5:
         return [x.swapaxes(-1, -2) for x in layers]
     return layers
+
+
+def _alone(layers, rng):
+    """A specimen with nothing around it, so that only its blur fills the rest of the stack."""
+    grid = np.array(layers[0].shape)
+    offsets = np.indices(grid).T - grid * rng.uniform(0.35, 0.65, 3)
+    scaled = offsets / (grid * rng.uniform(0.06, 0.35, 3))
+    distance = np.linalg.norm(scaled, rng.choice([2, 8]), axis=-1).T
+    window = np.float32(np.clip((1 - distance) * log_uniform(2, 12, rng), 0, 1))
+    if np.ptp(window * layers[0]) < 0.05:
+        return layers
+    return [window * layer for layer in layers]
 
 
 def _exposure(kind, truth, rng):
@@ -138,7 +152,8 @@ def _exposure(kind, truth, rng):
     else:
         dark = log_uniform(0.2, 100, rng)
         bright = log_uniform(8, 2000, rng)
-    if rng.random() < 0.1:
+    # A widefield stack spreads a voxel's light over all its planes, and is exposed for longer.
+    if rng.random() < (0.4 if truth.ndim == 3 else 0.1):
         bright = log_uniform(bright, MOST_PHOTONS, rng)
     bright = min(bright, 3 * MOST_PHOTONS / highest)
     read = log_uniform(0.5, 8, rng) * (rng.random() < 0.8)

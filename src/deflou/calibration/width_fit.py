@@ -2,6 +2,7 @@
 
 The learned prior proposes a width, which is taken if its restoration then fits the data better.
 A PSF that is too narrow cannot be told from a softer scene, and does no harm; it is left alone.
+So is a volume's, on whose width the network's vote is no better than a guess.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from deflou.measurement.likelihoods import Likelihood
 from deflou.priors.learned import LearnedPrior
 from deflou.psf.prepare import widened
 
-_CROPS = {1: (4096,), 2: (112, 112), 3: (16, 56, 56)}
+_CROPS = {1: (4096,), 2: (112, 112)}
 _SHARE = 0.08  # of the sample, that the crops cover; there is always one
 _DEMANDED = 0.06  # the log of the least excess that is acted on
 # Nats per pixel. Even a wrong narrower PSF fits a little better, as it bends to more of the noise.
@@ -25,7 +26,7 @@ _MOST_ROUNDS = 3
 def fit_width(sample: Sequence[Likelihood], prior: LearnedPrior) -> float:
     """Return the factor by which the sample's PSF should be scaled: 1, or less."""
     first = sample[0].observation
-    if first.psf.size == 1:
+    if first.psf.size == 1 or first.data.ndim not in _CROPS:
         return 1.0
     crops = busiest(sample, _CROPS[first.data.ndim])
     chosen = list(islice(crops, 1))
