@@ -16,7 +16,9 @@ import deflou
 from deflou import read, restore
 from deflou.io import image_file
 from deflou.measurement.inputs import checked_image
+from deflou.restoration.job import Job
 from deflou.restoration.piece import Layer, Piece
+from deflou.restoration.settings import Settings
 
 PSF = "gaussian:fwhm=3"
 DATA = deflou.simulate((800, 900), PSF, noise_std=2)
@@ -69,6 +71,13 @@ def test_a_volume_keeps_within_its_memory(prior):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(job.tasks) > 1 and peak < job.memory
+
+
+def test_a_widefield_stack_is_not_refused_for_want_of_memory():
+    image = np.random.default_rng(0).poisson(50, (40, 300, 300)).astype(np.uint16)
+    psf = "widefield:na=1.4,wavelength=460,pixel=130,step=300,index=1.51"
+    job = Job.prepare(checked_image(image), psf, 1, Settings())
+    assert 1 <= len(job.tasks) <= 16
 
 
 @pytest.mark.parametrize("output", ["b.fits", "b.tif"])

@@ -44,7 +44,7 @@ def restore(
     std_output: Path | None = None,
     uncertainty: Annotated[bool, Parameter(negative="--no-uncertainty")] = True,
     clip: bool = False,
-    max_memory: str = "1.25G",
+    max_memory: str | None = None,
     scheduler: str | None = None,
     results: Results = _RESULTS,
 ) -> None:
@@ -75,7 +75,7 @@ def restore(
     clip
         Let a PNG output clip the values that it cannot hold.
     max_memory
-        A larger job is cut into tiles.
+        A larger job is cut into tiles. By default about 1G, or 4.3G for a very wide PSF.
     scheduler
         The address of a Dask scheduler, whose workers restore the tiles.
     """
@@ -85,7 +85,8 @@ def restore(
 
     if not images:
         raise InputError("name at least one image to restore")
-    if (memory := size_in_bytes(max_memory) - _OWN_MEMORY) < 20 << 20:
+    memory = None if max_memory is None else size_in_bytes(max_memory) - _OWN_MEMORY
+    if memory is not None and memory < 20 << 20:
         raise InputError(f"--max-memory must be at least 320M, got {max_memory}")
     settings = Settings(
         prior=prior,

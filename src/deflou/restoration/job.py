@@ -23,7 +23,7 @@ from deflou.restoration.model_file import read_model
 from deflou.restoration.piece import Layer, Piece, Task
 from deflou.restoration.plan import Plan
 from deflou.restoration.settings import Settings
-from deflou.restoration.tiling import DEFAULT_MEMORY, tile_shape, tiles
+from deflou.restoration.tiling import default_memory, tile_shape, tiles
 
 _PREVIEW = {1: 1 << 20, 2: 1200, 3: 256}  # the most pixels along an axis of a part to look at
 
@@ -64,7 +64,7 @@ class Job:
         else:
             raise InputError("a model has its own PSF; give the model alone")
         notes += _notes_of(plans)
-        memory = settings.max_memory or DEFAULT_MEMORY
+        memory = settings.max_memory or max(default_memory(image.band_shape, p) for p in plans)
         return cls(image, tuple(plans), periodic, tuple(dict.fromkeys(notes)), seed, memory)
 
     @property

@@ -66,7 +66,8 @@ def restore(
     data_term : {"quadratic", "divergence"}
         Whether to add the wavelet divergence between observed and predicted data to the misfit.
     max_memory : int, optional
-        Bytes of working memory, 768 MiB by default. A larger job is cut into overlapping tiles.
+        Bytes of working memory; a larger job is cut into overlapping tiles. By default 768 MiB,
+        or 4 GiB where the PSF is too wide for such tiles.
     rng : int or Generator
         Decides every random draw.
 

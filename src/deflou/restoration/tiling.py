@@ -12,7 +12,8 @@ from deflou.core.grid import ALIGNMENT, Frame
 from deflou.measurement.observation import margins, reach
 from deflou.restoration.plan import Plan
 
-DEFAULT_MEMORY = 768 << 20
+_USUAL_MEMORY = 768 << 20
+_AMPLE_MEMORY = 4 << 30
 _CONTEXT = {1: 256, 2: 40, 3: 6}  # pixels that a prior sees beyond the blur
 
 
@@ -37,18 +38,22 @@ def halo(plan: Plan) -> Array:
     return _aligned(blur + _CONTEXT[psf.ndim])
 
 
+def default_memory(shape: Shape, plan: Plan) -> int:
+    """Return the usual bytes, or more where tiles that fit in them would be mostly halo."""
+    smallest = np.minimum(shape, 4 * halo(plan))
+    return _USUAL_MEMORY if _need(smallest, plan) <= _USUAL_MEMORY else _AMPLE_MEMORY
+
+
 def tile_shape(shape: Shape, plan: Plan, memory: int, largest: Shape | None) -> Shape:
     """Return the largest even split of the band whose pieces, with halos, fit in `memory` bytes."""
     sizes, halos = np.array(shape), halo(plan)
-    unseen = margins(plan.model.psf)
     counts = np.ones(len(shape), int)
     if largest:  # a hint, which yields where the halos would be most of the work
         counts = -(-sizes // np.maximum(largest, 8 * halos))
     while True:
         sides = np.minimum(_aligned(-(-sizes // counts)), sizes)
         outer = np.where(sides < sizes, sides + 2 * halos, sides)
-        grid = Frame.around(tuple(outer.tolist()), unseen).grid
-        need = 4 * plan.prior.floats_per_pixel * prod(grid)
+        need = _need(outer, plan)
         if need <= memory:
             return tuple(sides.tolist())
         axis = np.argmax(sides / halos)
@@ -70,6 +75,11 @@ def tiles(shape: Shape, sides: Shape, plan: Plan, periodic: bool) -> list[Tile]:
             [(slice(max(a - margin, low), min(b + margin, high)), slice(a, b)) for a, b in inner]
         )
     return [Tile(*zip(*parts, strict=True)) for parts in product(*spans)]
+
+
+def _need(sides: Array, plan: Plan) -> int:
+    grid = Frame.around(tuple(sides.tolist()), margins(plan.model.psf)).grid
+    return 4 * plan.prior.floats_per_pixel * prod(grid)
 
 
 def _aligned(lengths: Array) -> Array:
