@@ -74,16 +74,17 @@ class Input:
             "std": own("--std", self.std),
             "inverse_variance": own("--inverse-variance", self.inverse_variance),
         }
+        mask = own("--mask", self.mask)
         axes, factors = self.channel_axis, self.psf_oversampling
+        channel_axis = None if axes is None else numbers("--channel-axis", axes, int)
+        oversampling = None if factors is None else numbers("--psf-oversampling", factors, float)
         return Sources(
             psfs=psfs,
-            mask=own("--mask", self.mask),
+            mask=mask,
             uncertainty={kind: text for kind, text in uncertainties.items() if text},
             hdu=self.hdu,
-            channel_axis=None if axes is None else numbers("--channel-axis", axes, int),
-            psf_oversampling=None
-            if factors is None
-            else numbers("--psf-oversampling", factors, float),
+            channel_axis=channel_axis,
+            psf_oversampling=oversampling,
             transfer=self.transfer,
         )
 

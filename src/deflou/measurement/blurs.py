@@ -46,6 +46,11 @@ def checked_psf(
     return prepare(psf, shape, oversampling, periodic, notes)
 
 
+def oversampling_of(psf: PsfLike | None, stated: Oversampling) -> Oversampling:
+    """Among PSFs of several kinds, the stated oversampling applies to no word or family."""
+    return 1 if isinstance(psf, str | PsfFamily) else stated
+
+
 def psf_per_band(psfs: PsfsLike | None, image: Image) -> list[PsfLike | None]:
     """Take one PSF for all bands, or one for each: in a list, or stacked as the channels are."""
     shape = image.channel_shape

@@ -76,9 +76,8 @@ class Restorer:
             for path, layers in files.items():
                 contents = _contents(job, opened.file, layers, outcome)
                 contents = replace(contents, identity=identity, clip=outputs.clip)
-                writers[stack.enter_context(outputs.writing(path, contents, outcome.notes))] = (
-                    layers
-                )
+                writer = stack.enter_context(outputs.writing(path, contents, outcome.notes))
+                writers[writer] = layers
             self._write(job, writers, keep=outputs.report is not None and job.central is job)
         outputs.save_bytes(targets.model, lambda: model_text(job.model).encode("ascii"))
         flip = opened.file.header is not None

@@ -17,7 +17,7 @@ from deflou.core.parameters import Bounds
 from deflou.evidence.levels import LevelPrior, Levels
 from deflou.evidence.methods import ESTIMATORS
 from deflou.evidence.scores import Selection
-from deflou.measurement.blurs import CheckedPsf, PsfLike, checked_psf
+from deflou.measurement.blurs import CheckedPsf, PsfLike, checked_psf, oversampling_of
 from deflou.measurement.inputs import ImageLike, checked_image, is_periodic
 from deflou.measurement.pixels import Pixels
 from deflou.priors.field import usual_spectrum
@@ -168,7 +168,7 @@ def select_psf(
     survey = _surveyed(band, "stars", periodic)
     blurs: list[Array | PsfFamily] = []
     for psf in given:
-        oversampling = 1 if isinstance(psf, str | PsfFamily) else psf_oversampling
+        oversampling = oversampling_of(psf, psf_oversampling)
         blur = checked_psf(psf, band.shape, oversampling, periodic, [])
         blurs.append(survey.settled(blur, generator)[0] if isinstance(blur, str) else blur)
     found = compare_blurs(survey.tiles(), blurs, generator)

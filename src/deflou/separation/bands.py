@@ -8,13 +8,12 @@ from deflou.calibration.patches import Patch, Units
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.core.grid import Frame, origins
-from deflou.measurement.blurs import PsfsLike, checked_psf, psf_per_band
+from deflou.measurement.blurs import PsfsLike, checked_psf, oversampling_of, psf_per_band
 from deflou.measurement.likelihoods import GaussianLikelihood
 from deflou.measurement.noise import Noise
 from deflou.measurement.observation import Observation, beyond_reach, margins
 from deflou.measurement.operators import Blur, MixedBlur
 from deflou.measurement.pixels import Image
-from deflou.psf import PsfFamily
 from deflou.psf.prepare import Oversampling
 from deflou.separation.cross_spectra import CrossSpectra, Spectra
 from deflou.solvers.system import System
@@ -53,7 +52,7 @@ class Bands:
             zip(image.bands, psf_per_band(psfs, image), strict=True)
         ):
             own: list[str] = []
-            factor = 1 if isinstance(psf, str | PsfFamily) else oversampling[number]
+            factor = oversampling_of(psf, oversampling[number])
             blur = checked_psf(psf, band.shape, factor, periodic, own)
             if not isinstance(blur, np.ndarray):
                 raise InputError(f"the PSF of band {number} needs all its parameters, got {psf}")
