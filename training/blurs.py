@@ -19,10 +19,10 @@ def random_blur(ndim, kind, rng):
     psf = shake(rng) if shaken else optical(ndim, kind, rng)
     psf = psf / psf.sum()
     chance = rng.random()
-    if chance < (0.55 if shaken else 0.13):
-        given = roughened(psf, rng) if shaken or rng.random() < 0.3 else mismatched(psf, rng)
+    if chance < (0.5 if shaken else 0.1):
+        given = estimated(psf, shaken, rng)
         return psf, given / given.sum(), 0.0
-    if not shaken and chance < 0.24:
+    if not shaken and chance < 0.19:
         excess = rng.uniform(0.04, 0.35)
         return psf, widened(psf, np.exp(excess)), excess
     return psf, psf, 0.0
@@ -107,15 +107,28 @@ def shake(rng):
     middle = (path.min(1) + path.max(1) + 2 * path.mean(1)) / 4
     radii = np.array(RADII[2])
     trace = splat(tuple(2 * radii + 1), path.T - middle + radii, lingering)
-    return ndimage.gaussian_filter(trace, 1.1 * rng.random() ** 1.5)
+    return ndimage.gaussian_filter(trace, 0.9 * rng.random() ** 1.2)
+
+
+def estimated(psf, shaken, rng):
+    if not shaken:
+        return roughened(psf, rng) if rng.random() < 0.3 else mismatched(psf, rng)
+    return guessed(psf, rng) if rng.random() < 0.55 else roughened(psf, rng)
+
+
+def guessed(psf, rng):
+    """As a blind method finds it: thickened, since its guess at the scene is too sharp, and cut."""
+    lumps = cloud(psf.shape, rng.uniform(2, 5), rng, 0.15)
+    given = psf * np.exp(rng.uniform(0.05, 0.4) * lumps)
+    given = ndimage.gaussian_filter(given, rng.uniform(0.45, 1.1))
+    return given * (given > rng.uniform(0.01, 0.12) * given.max())
 
 
 def roughened(psf, rng):
-    """As measured with noise, or as a blind method estimates it: lumpy, and cut at a threshold."""
+    """As measured with noise: lumpy, and cut at a threshold."""
     strength = log_uniform(0.1, 1, rng)
     lumps = cloud(psf.shape, rng.uniform(0, 5), rng, 0.15)
-    given = ndimage.gaussian_filter(psf, rng.uniform(0, 0.9) * strength * rng.integers(2))
-    given = given ** np.exp(0.3 * strength * rng.normal()) * np.exp(0.4 * strength * lumps)
+    given = psf ** np.exp(0.3 * strength * rng.normal()) * np.exp(0.4 * strength * lumps)
     near = ndimage.gaussian_filter(given, 2)
     given = given + 0.5 * strength * rng.random() * near * rng.normal(size=psf.shape)
     return given * (given > 0.1 * strength * rng.random() * given.max())

@@ -1,7 +1,6 @@
 """Train the learned prior of one dimension for a given time. See docs/model-card.md."""
 
 import argparse
-import os
 import time
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from muon import Muon
 from network import Network
 from objective import TERMS, losses
 from problems import Problem
-from torch import distributed
 
 _MUON_RATE, _ADAM_RATE = 8e-3, 1e-3
 _WARM_UP = 150  # steps
@@ -41,26 +39,12 @@ class Trainer:
         loss, terms = losses(self.network, batch)
         loss.backward()
         gradients = [p.grad for p in self.network.parameters()]
-        if distributed.is_initialized():
-            flat = averaged(torch.cat([gradient.flatten() for gradient in gradients]))
-            for gradient, part in zip(
-                gradients, flat.split([x.numel() for x in gradients]), strict=True
-            ):
-                gradient.copy_(part.view(gradient.shape))
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         for gradient in gradients:  # a batch that overflows teaches nothing
             gradient.nan_to_num_(0, 0, 0)
         self.muon.step()
         self.adam.step()
         return terms.mean(1)
-
-
-def averaged(values):
-    """Under torchrun, take the mean over its processes. One for each core is fastest on a CPU."""
-    if distributed.is_initialized():
-        distributed.all_reduce(values)
-        values /= distributed.get_world_size()
-    return values
 
 
 def recorded(step, example):
@@ -84,41 +68,53 @@ def recorded(step, example):
     return replay
 
 
-def train(output, grid, batch, minutes, photographs, weights, rates, workers, seed):
-    deadline = time.monotonic() + 60 * minutes
-    rank = int(os.environ.get("RANK", 0))
-    if "RANK" in os.environ:
-        distributed.init_process_group("gloo")
-    torch.manual_seed(seed)
+def train(network, options, rank):
+    """Take steps until the time is up. The process of rank 0 reports, and saves the weights."""
+    deadline = time.monotonic() + 60 * options.minutes
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    problems = Problems(tuple(grid), batch, photographs and album.load(photographs), seed + rank)
-    feed = batches(problems, workers)
+    photographs = options.photographs and album.load(options.photographs)
+    problems = Problems(tuple(options.grid), options.batch, photographs, options.seed + rank)
+    feed = batches(problems, options.workers)
     first = next(feed)
-    network = Network(len(grid)).to(device)
-    if weights:
-        network.load_state_dict(torch.load(weights, map_location=device))
-    trainer = Trainer(network, device)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    trainer = Trainer(network.to(device), device)
     step = recorded(trainer.step, first) if device == "cuda" else trainer.step
 
+    first_rate, last_rate = options.rates
     began, history, reported = time.monotonic(), [], 0
-    for number, problem_batch in enumerate(feed, 1):
-        elapsed = torch.tensor((time.monotonic() - began) / (deadline - began))
-        progress = min(float(averaged(elapsed)), 1)
-        share = rates[0] + (rates[1] - rates[0]) * progress
+    for number, batch in enumerate(feed, 1):
+        progress = min((time.monotonic() - began) / (deadline - began), 1)
+        share = first_rate + (last_rate - first_rate) * progress
         trainer.set_rate(share * min(number / _WARM_UP, 1))
-        history.append(step(problem_batch).cpu())
+        history.append(step(batch).cpu())
         if int(20 * progress) > reported and rank == 0:
             reported = int(20 * progress)
-            table = torch.stack(history)
-            means = (f"{n} {x:.3f}" for n, x in zip(TERMS, table.nanmean(0), strict=True))
-            failed = int(table.isnan().any(1).sum())
-            print(f"{progress:.0%}, step {number}, {failed} failed:", *means, flush=True)
-            torch.save(network.state_dict(), output)
+            report(progress, number, torch.stack(history))
+            torch.save(network.state_dict(), options.output)
             history.clear()
         if progress == 1:
             return
+
+
+def report(progress, number, history):
+    means = (f"{name} {x:.3f}" for name, x in zip(TERMS, history.nanmean(0), strict=True))
+    failed = int(history.isnan().any(1).sum())
+    print(f"{progress:.0%}, step {number}, {failed} failed:", *means, flush=True)
+
+
+def main(options):
+    """Several processes update the same weights without waiting for each other, as in Hogwild."""
+    if options.processes > 1:
+        torch.set_num_threads(1)
+    torch.manual_seed(options.seed)
+    network = Network(len(options.grid))
+    if options.weights:
+        network.load_state_dict(torch.load(options.weights, map_location="cpu"))
+    network.share_memory()
+    for rank in range(1, options.processes):
+        torch.multiprocessing.Process(target=train, args=(network, options, rank)).start()
+    train(network, options, 0)
 
 
 if __name__ == "__main__":
@@ -130,6 +126,7 @@ if __name__ == "__main__":
     parser.add_argument("--photographs", type=Path, help="the file that album.py writes, for 2-D")
     parser.add_argument("--weights", type=Path, help="weights to go on from")
     parser.add_argument("--rates", type=float, nargs=2, default=(1, 0), help="first and last")
-    parser.add_argument("--workers", type=int, default=0)
+    parser.add_argument("--processes", type=int, default=1, help="on a CPU, one for each core")
+    parser.add_argument("--workers", type=int, default=0, help="that make problems, for a GPU")
     parser.add_argument("--seed", type=int, default=0)
-    train(**vars(parser.parse_args()))
+    main(parser.parse_args())
