@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import torch
+from precision import FAST_FLOAT
 
 
 class Muon:
@@ -32,7 +33,7 @@ def _orthogonalised(matrices):
     """Newton-Schulz steps towards unit singular values."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalised(matrices.mT).mT.contiguous()
-    matrices = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).bfloat16()
+    matrices = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(FAST_FLOAT)
     for _ in range(5):
         gram = matrices @ matrices.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
