@@ -1,9 +1,12 @@
 """Restore a batch of problems with `deflou.solvers.unrolled`, and score the result."""
 
+from math import pi, sqrt
+
 import torch
 from network import Run
 
 from deflou.core.grid import Frame, filtered
+from deflou.measurement.likelihoods import SURE
 from deflou.measurement.operators import Operator
 from deflou.priors.learned import STANDING_VOTE
 from deflou.solvers.unrolled import unroll
@@ -39,7 +42,7 @@ class BatchLikelihood:
     """What `unroll` asks of a likelihood, for a batch of problems."""
 
     def __init__(self, batch):
-        self.batch, self.data = batch, batch.data
+        self.batch, self.data, self.clipped = batch, batch.data, batch.clipped
         self.seen = batch.trust > 0
         self.trust = batch.trust * ~batch.clipped
         self.photon, self.base = (per_pixel(x, batch.data) for x in (batch.photon, batch.base))
@@ -49,11 +52,16 @@ class BatchLikelihood:
         return self.batch.dark + self.photon * (expected.detach() - self.base).relu()
 
     def weight(self, expected):
-        return self.seen / self.variance(expected)
+        variance = self.variance(expected)
+        holds = self.clipped & (expected > self.data + SURE * variance.sqrt())
+        return (self.seen & ~holds) / variance
 
     def residual(self, expected):
         residual = self.data - expected
-        return torch.where(self.batch.clipped, residual.relu(), residual)
+        std = self.variance(expected).sqrt()
+        bound = (residual / std).clamp(-6, 30)  # beyond which the ratio's slope is lost
+        ratio = sqrt(2 / pi) / torch.special.erfcx(bound / sqrt(2))
+        return torch.where(self.clipped, torch.maximum(std * ratio, residual), residual)
 
     def colour(self, grid):
         return self.batch.colour

@@ -5,7 +5,7 @@ from scipy import stats
 
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.noise import Noise
-from deflou.measurement.observation import Observation
+from deflou.measurement.observation import Detector, Observation
 from deflou.spectra import Coloured
 
 RNG = np.random.default_rng(0)
@@ -36,6 +36,31 @@ def test_the_gradient_is_that_of_the_density(noise):
     density = likelihood.log_density
     slopes = [(density(EXPECTED + step) - density(EXPECTED - step)) / 2e-5 for step in steps]
     assert_allclose(likelihood.gradient(EXPECTED).ravel(), slopes, atol=1e-6)
+
+
+def test_an_exposure_and_a_background_leave_the_counts_poisson():
+    exposure, background = MAP, np.full(MAP.shape, 1.5)
+    flat = Observation(
+        (COUNTS - background) / exposure, POINT, detector=Detector(exposure, background)
+    )
+    likelihood = Likelihood.of(flat, Noise.of_counts(0, 1))
+    wanted = stats.poisson(EXPECTED).logpmf(COUNTS) + np.log(exposure)
+    assert_allclose(likelihood.log_density((EXPECTED - background) / exposure), wanted.sum())
+
+
+def test_a_clipped_pixel_counts_by_its_chance_of_reaching_the_level():
+    likelihood = Likelihood.of(Observation(COUNTS, POINT, BAD, clipped=BAD), Noise(2.0))
+    above, below = (stats.norm(EXPECTED + step, 2**0.5).logsf(COUNTS) for step in (1e-5, -1e-5))
+    assert_allclose(likelihood.gradient(EXPECTED)[BAD], (above - below)[BAD] / 2e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.3, 3, 300])
+def test_standardised_counts_are_standard_normal(rate):
+    rng, expected = np.random.default_rng(0), np.full((200, 200), float(rate))
+    counts = Observation(rng.poisson(expected).astype(float), POINT)
+    scores = Likelihood.of(counts, Noise.of_counts(0, 1)).standardised(expected, rng)
+    shares = [np.mean(scores < x) for x in (-2.5, -1, 1, 2.5)]
+    assert_allclose(stats.norm.ppf(shares), [-2.5, -1, 1, 2.5], atol=0.08)
 
 
 def test_drawn_noise_has_the_stated_variance_and_colour():

@@ -15,6 +15,7 @@ from deflou.measurement.operators import Operator
 
 _SIDES = {1: (32,), 2: (8, 8), 3: (4, 8, 8)}
 _MOST_BLOCKS = 900
+_ROUNDING = 1e-12  # of values whose spread is about 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Blocks:
     count : ndarray, shape (bands,)
         The modes in each band.
     brightness, variance : ndarray, shape (blocks,)
-        The means of the data, and of the variance map or 1.
+        The means of the raw values, and of the variance map or 1.
     frequencies, gain
         The positive frequencies of a coarse grid, and the PSF's squared gain there.
     leakage : ndarray, shape (bands, coarse frequencies)
@@ -55,11 +56,16 @@ class Blocks:
             return np.concatenate([_cut(x, sides).mean(1) for x in full])
 
         values = np.concatenate([_cut(tile.data, sides) for tile in tiles])
-        brightness = values.mean(1)
-        chosen = _chosen(values, brightness, means([tile.bad for tile in tiles], 0.0))
+        raw = values
+        if tiles[0].detector is not None:
+            raw = np.concatenate([_cut(tile.raw(tile.data), sides) for tile in tiles])
+        brightness = raw.mean(1)
+        chosen = _chosen(raw, brightness, means([tile.bad for tile in tiles], 0.0))
         variance = means([tile.variance for tile in tiles], 1.0)[chosen]
         axes = range(1, len(shape) + 1)
-        modes = fft.dctn(values[chosen].reshape(-1, *sides), axes=axes, norm="ortho")
+        exposure = means([None if x.detector is None else x.detector.exposure for x in tiles], 1.0)
+        raw_detail = values[chosen] * exposure[chosen, None]
+        modes = fft.dctn(raw_detail.reshape(-1, *sides), axes=axes, norm="ortho")
 
         frequencies, gain, leakage = _leakage(tiles[0].operator, sides)
         typical_scene = gain / (squared_length(frequencies) + 1e-3)
@@ -87,7 +93,7 @@ class Blocks:
 
 def _chosen(values: Array, brightness: Array, missing: Array) -> Array:
     """Number the blocks to use: the most complete, evenly by rank, with more of the bright ones."""
-    varied = (values != values[:, :1]).any(1)
+    varied = (abs(values - values[:, :1]) > _ROUNDING).any(1)
     usable = varied & (missing <= np.quantile(missing, 0.4))
     chosen = np.flatnonzero(usable) if usable.any() else np.arange(len(values))
     if len(chosen) <= _MOST_BLOCKS:

@@ -8,7 +8,7 @@ import numpy as np
 
 from deflou.calibration.block_likelihood import SMALLEST_VARIANCE, BlockLikelihood
 from deflou.calibration.blocks import Blocks
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, thinned
 from deflou.core.choices import NoiseName
 from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode
@@ -18,6 +18,9 @@ from deflou.measurement.observation import Observation
 from deflou.spectra import Coloured, Spectrum, White
 
 _NEEDED_GAIN = 0.004  # nats per pixel: a richer model that gains less changes no restoration
+_DARK_SCATTER = 4.0  # standard deviations, from the darkest blocks without light to the brightest
+_LIKE_COUNTS = 0.02  # nats per pixel by which a fitted noise may beat Poisson's, on counted photons
+_ROUNDING = 1e-6  # of values whose spread is about 1
 _REMOVED = 0.05  # a frequency whose squared gain is below this shows the noise alone
 
 
@@ -100,7 +103,25 @@ def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> Nois
         remarks={(0, j): trial.remark for j, trial in enumerate(trials) if trial.remark},
     )
     best = trials[selection.index[1]]
-    return NoiseFit(best.noise, selection, not best.remark, likelihood)
+    fit = NoiseFit(best.noise, selection, not best.remark, likelihood)
+    exact = _of_counts(tiles) if any(candidates.photon) else None
+    if exact is not None and fit.admits(exact, _LIKE_COUNTS):
+        return replace(fit, noise=exact, converged=True)
+    return fit
+
+
+def _of_counts(tiles: Sequence[Observation]) -> Noise | None:
+    """Return Poisson's noise if the raw values could be whole counts, with zeros among them."""
+    if tiles[0].variance is not None:
+        return None
+    values = np.concatenate([thinned(tile.good(tile.raw(tile.data)), 1 << 14) for tile in tiles])
+    zero = float(values.min())
+    above = values[values > zero + _ROUNDING]
+    if not 0 < len(above) < 0.99 * len(values):
+        return None
+    one = float(above.min())
+    counts = (above - zero) / (one - zero)
+    return Noise.of_counts(zero, one) if abs(counts - np.rint(counts)).max() < 0.01 else None
 
 
 def _fit(likelihood: BlockLikelihood, start: Noise, photon: bool) -> _Trial:
@@ -120,7 +141,11 @@ def _fit(likelihood: BlockLikelihood, start: Noise, photon: bool) -> _Trial:
 
     def noise_at(logs: Array) -> Noise:
         noise = replace(start, variance=exp(logs[0]), colour=colour.at(logs[levels:]))
-        return replace(noise, gain=exp(logs[1]), base=base) if photon else noise
+        if not photon:
+            return noise
+        # Noise scatters the brightness of the blocks without light, and must not pass for photons.
+        scatter = float(noise.variance * stated / (blocks.count.sum() + 1)) ** 0.5
+        return replace(noise, gain=exp(logs[1]), base=base + _DARK_SCATTER * scatter)
 
     mode = likelihood.fit(noise_at, point, bounds)
     return _Trial(noise_at(mode.point), mode, "" if mode.converged else "the fit did not converge")

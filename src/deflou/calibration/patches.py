@@ -12,8 +12,9 @@ from deflou.calibration.defects import Defects
 from deflou.core.arrays import Array, Shape, either, thinned
 from deflou.core.errors import InputError
 from deflou.core.filling import smooth_fill
+from deflou.core.masks import if_any
 from deflou.measurement.noise import Noise
-from deflou.measurement.observation import Observation
+from deflou.measurement.observation import Detector, Observation
 from deflou.measurement.pixels import Pixels, Values
 
 _WHOLE = 700_000  # an image of up to this many pixels is its own sample
@@ -23,26 +24,33 @@ _GOLDEN_RATIO = 0.6180339887
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Raw values. `bad` marks all pixels to leave out, `filled` and `saturated` among them."""
+    """Raw values, and marks on them.
 
-    data: Array
+    `bad` marks all pixels that are not taken at their value. Among them are the `filled` and the
+    `saturated` ones, and among the latter the `clipped` ones, whose light is at least their value.
+    """
+
+    values: Values
     bad: Array | None
-    variance: Array | None
-    filled: Array | None
-    saturated: Array | None
+    filled: Array | None = None
+    saturated: Array | None = None
+    clipped: Array | None = None
 
     @classmethod
     def of(cls, values: Values, defects: Defects) -> "Patch":
-        """Mark the band's defects in a part of it."""
+        """Mark the `defects` of this part of a band."""
         filled = defects.filled(values)
-        saturated = defects.saturated(values)
-        bad = either(values.bad, either(filled, saturated))
-        return cls(values.data, bad, values.variance, filled, saturated)
+        outliers = defects.outliers.mask()
+        clipped = saturated = defects.saturated(values)
+        if saturated is not None and outliers is not None:
+            clipped = if_any(saturated & ~outliers)
+        bad = either(either(values.bad, outliers), either(filled, saturated))
+        return cls(values, bad, filled, saturated, clipped)
 
-    @classmethod
-    def whole(cls, band: Pixels) -> "Patch":
-        """Read all of a band."""
-        return cls.of(band.read(), Defects.of(band))
+    @property
+    def data(self) -> Array:
+        """The values less their background, over their exposure."""
+        return self.values.flattened
 
     @property
     def good_share(self) -> float:
@@ -52,15 +60,23 @@ class Patch:
     @cached_property
     def good_values(self) -> Array:
         """The values of the pixels that are not bad."""
-        return self.data.ravel() if self.bad is None else self.data[~self.bad]
+        return self.good(self.data)
+
+    def good(self, values: Array) -> Array:
+        """Return the `values` at the pixels that are not bad."""
+        return values.ravel() if self.bad is None else values[~self.bad]
 
 
 @dataclass(frozen=True)
 class Units:
-    """Priors see ``(data - offset) / scale``, so that no result depends on unit or pedestal."""
+    """Priors see ``(data - offset) / scale``, so that no result depends on unit or pedestal.
+
+    Noise is stated for the raw values, over the band's typical `exposure`.
+    """
 
     offset: float = 0.0
     scale: float = 1.0
+    exposure: float = 1.0
 
     @classmethod
     def of(cls, patches: Sequence[Patch]) -> "Units":
@@ -74,31 +90,51 @@ class Units:
         count = sum(map(len, moved))
         mean = sum(v.sum() for v in moved) / count
         mean_square = sum(np.einsum("i,i", v, v) for v in moved) / count
-        return cls(offset, largest * float(np.sqrt(mean_square - mean**2)))
+        scale = largest * float(np.sqrt(mean_square - mean**2))
+        exposure = patches[0].values.exposure
+        typical = 1.0 if exposure is None else float(np.median(patches[0].good(exposure)))
+        return cls(offset, scale, typical)
 
     def observe(
         self, patch: Patch, psf: Array, periodic: bool, dtype: DTypeLike = np.float64
     ) -> Observation:
         """Return the patch in these units, with a smooth guess at its bad pixels."""
-        bad, variance = patch.bad, patch.variance
-        known = patch.data if bad is None else np.where(bad, self.offset, patch.data)
+        bad, clipped, values = patch.bad, patch.clipped, patch.values
+        unknown = bad if bad is None or clipped is None else if_any(bad & ~clipped)
+        known = patch.data if unknown is None else np.where(unknown, self.offset, patch.data)
         data = np.subtract(known, self.offset, dtype=float)
         data = np.divide(data, self.scale, out=data).astype(dtype, copy=False)
-        if bad is not None:
-            data = smooth_fill(data, bad)
-        if variance is not None:
-            if bad is not None:
-                variance = np.where(bad, np.median(variance[~bad]), variance)
-            variance = (variance / self.scale / self.scale).astype(dtype)
-        return Observation(data, psf, bad, variance, periodic)
+        if unknown is not None:
+            data = smooth_fill(data, unknown)
+
+        def whole(given: Array) -> Array:
+            """A map may hold anything at the pixels that came as bad."""
+            given = np.asarray(given, float)
+            gaps = values.bad
+            return given if gaps is None else np.where(gaps, np.median(given[~gaps]), given)
+
+        variance, detector = None, None
+        if values.variance is not None:
+            variance = (whole(values.variance) / self._raw_scale / self._raw_scale).astype(dtype)
+        if values.exposure is not None or values.background is not None:
+            exposure = np.ones(data.shape) if values.exposure is None else whole(values.exposure)
+            pedestal = (exposure - self.exposure) * self.offset
+            if values.background is not None:
+                pedestal += whole(values.background)
+            detector = Detector(exposure / self.exposure, pedestal / self._raw_scale).astype(dtype)
+        return Observation(data, psf, bad, variance, periodic, clipped=clipped, detector=detector)
 
     def inward(self, noise: Noise) -> Noise:
         """Convert noise from the data's units to these."""
-        return noise.scaled(1 / self.scale, -self.offset / self.scale)
+        return noise.scaled(1 / self._raw_scale, -self.offset / self.scale)
 
     def outward(self, noise: Noise) -> Noise:
         """Convert noise from these units to the data's."""
-        return noise.scaled(self.scale, self.offset)
+        return noise.scaled(self._raw_scale, self.exposure * self.offset)
+
+    @property
+    def _raw_scale(self) -> float:
+        return self.scale * self.exposure
 
 
 def sample_of(band: Pixels, defects: Defects, psf_shape: Shape | int = 1) -> list[Patch]:
@@ -112,7 +148,7 @@ def sample_of(band: Pixels, defects: Defects, psf_shape: Shape | int = 1) -> lis
     ranked: list[tuple[float, Patch]] = []
     for corner in _corners(shape, sides):
         region = tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
-        patch = Patch.of(band.read(region), defects)
+        patch = Patch.of(band.read(region), defects.cut(region))
         ranked = sorted([*ranked, (_usefulness(patch), patch)], key=lambda x: -x[0])[:wanted]
         if len(ranked) == wanted and ranked[-1][0] >= 0.5:
             break

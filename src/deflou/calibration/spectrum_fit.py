@@ -103,11 +103,15 @@ def filled_in(tiles: Sequence[Observation], rng: np.random.Generator) -> list[Ob
     if all(tile.bad is None for tile in tiles):
         return list(tiles)
     scale = float(tiles[0].good(tiles[0].data).std()) or 1.0
-    plain = [replace(tile, data=tile.data / scale, variance=None) for tile in tiles]
+    plain = [replace(_even(tile), data=tile.data / scale) for tile in tiles]
     fit, complete = fit_noise_with_holes(plain, NOISES["white"], rng)
     field = rough_field(complete, fit.noise)
     drawn = [_completed(tile, field, fit.noise, rng) for tile in plain]
     return [replace(tile, data=scale * tile.data) for tile in drawn]
+
+
+def _even(tile: Observation) -> Observation:
+    return replace(tile, variance=None, detector=None)
 
 
 def _periodogram(tiles: Sequence[Observation], hypothesis: Hypothesis) -> Periodogram:
@@ -128,6 +132,6 @@ def _completed(
         return tile
     even = Noise(Likelihood.of(tile, noise).typical_variance, colour=noise.colour)
     frame = tile.operator.frame
-    system = field.system(tile.operator, GaussianLikelihood(replace(tile, variance=None), even))
+    system = field.system(tile.operator, GaussianLikelihood(_even(tile), even))
     drawn = system.complete(frame.extend(tile.data)[None]) + system.completion_error(rng)
     return replace(tile, data=np.where(tile.bad, frame.crop(drawn[0]), tile.data))

@@ -8,6 +8,7 @@ import numpy as np
 
 from deflou.calibration.blur_fit import fit_blur
 from deflou.calibration.defects import Defects
+from deflou.calibration.inspection import find_defects
 from deflou.calibration.patches import Patch, Units, sample_of
 from deflou.core.arrays import Array, Shape
 from deflou.measurement.blurs import CheckedPsf
@@ -18,12 +19,12 @@ from deflou.psf import PsfFamily, from_stars
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A band's shape and defects, a sample of it, and its units.
+    """A band, its defects, a sample of it, and its units.
 
     The sample is `periodic` only if it is the whole of a periodic band.
     """
 
-    shape: Shape
+    band: Pixels
     defects: Defects
     patches: Sequence[Patch]
     units: Units
@@ -32,10 +33,15 @@ class Survey:
     @classmethod
     def of(cls, band: Pixels, psf: CheckedPsf, periodic: bool) -> "Survey":
         """Look at the band; its tiles are made large enough for `psf`."""
-        defects = Defects.of(band)
+        defects = find_defects(band, psf)
         patches = sample_of(band, defects, psf.shape if isinstance(psf, np.ndarray) else 1)
         is_whole = patches[0].data.shape == band.shape
-        return cls(band.shape, defects, patches, Units.of(patches), periodic and is_whole)
+        return cls(band, defects, patches, Units.of(patches), periodic and is_whole)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the band."""
+        return self.band.shape
 
     @property
     def is_constant(self) -> bool:
@@ -63,13 +69,3 @@ class Survey:
         bad = [np.zeros(x.data.shape, bool) if x.bad is None else x.bad for x in self.patches]
         built = from_stars(data, mask=np.concatenate(bad, -1))
         return built, ["The PSF was built from the image's own point sources."]
-
-    @property
-    def notes(self) -> list[str]:
-        """What was left out."""
-        notes = []
-        if self.defects.saturation is not None:
-            notes.append("Saturated pixels were left out of the fit.")
-        if self.defects.fill is not None:
-            notes.append("A region of one value was left out of the fit, and keeps that value.")
-        return notes

@@ -158,4 +158,5 @@ def _images(
         )
     if len(units := {str(image.unit) for image in checked if image.unit is not None}) > 1:
         raise InputError(f"the images must have one unit, got {' and '.join(sorted(units))}")
-    return [[band.read()[:2] for band in image.bands] for image in checked]
+    read = [[band.read() for band in image.bands] for image in checked]
+    return [[(band.data, band.bad) for band in bands] for bands in read]

@@ -79,8 +79,11 @@ def check_image(image: Image, noise: Spectrum | str) -> ResidualCheck:
 
     parts = []
     for band in image.bands:
-        values, bad, variance = band.read()
-        values = values.astype(float) if bad is None else np.where(bad, np.nan, values)
+        read = band.read()
+        variance = read.variance
+        values = (
+            read.data.astype(float) if read.bad is None else np.where(read.bad, np.nan, read.data)
+        )
         if np.isnan(values).all():
             raise InputError("the residual has no good pixel with a positive noise_std")
         if variance is None:

@@ -7,7 +7,7 @@ from typing import Annotated, cast
 
 from cyclopts import App, CycloptsError, Parameter
 
-from deflou.cli.options import Input, Output, Results, numbers, size_in_bytes
+from deflou.cli.options import Input, MappedInput, Output, Results, numbers, size_in_bytes
 from deflou.core.choices import (
     BandUnit,
     Boundary,
@@ -26,7 +26,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-_INPUT, _RESULTS = Input(), Results()
+_INPUT, _MAPPED_INPUT, _RESULTS = Input(), MappedInput(), Results()
 _OWN_MEMORY = 300 << 20  # what Python and the libraries take of --max-memory
 
 
@@ -34,7 +34,7 @@ _OWN_MEMORY = 300 << 20  # what Python and the libraries take of --max-memory
 def restore(
     *images: str,
     output: Output,
-    given: Input = _INPUT,
+    given: MappedInput = _MAPPED_INPUT,
     prior: str = "auto",
     noise: str = "auto",
     model: Path | None = None,
@@ -276,7 +276,7 @@ def check(
     image: str,
     /,
     *,
-    given: Input = _INPUT,
+    given: MappedInput = _MAPPED_INPUT,
     prior: str = "auto",
     noise: str = "auto",
     model: Path | None = None,

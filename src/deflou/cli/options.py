@@ -1,7 +1,7 @@
 """Groups of options that several commands share."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from deflou.io.image_file import UncertaintyKind
     from deflou.pipeline.sources import Sources
 
+T = TypeVar("T")
 Number = TypeVar("Number", int, float)
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
@@ -29,6 +30,12 @@ class Input:
         denoise. Repeat it for one per channel. By default, the beam in the FITS header.
     mask
         A file that is not zero at bad pixels.
+    bad_bits
+        The quality flags that mean bad, by value or name, such as 4,16 or SAT,CR: of the file's DQ
+        or MASK extension, or else of --mask. By default those of JWST, HST or Rubin.
+    saturation
+        The level from which a pixel only says "at least this much", or inf for none. By default it
+        is found from SATURATE, the integer type and the data.
     variance
         The noise's variance, as a file or a number.
     std
@@ -47,6 +54,8 @@ class Input:
 
     psf: list[str] | None = None
     mask: list[str] | None = None
+    bad_bits: str | None = None
+    saturation: list[float] | None = None
     variance: list[str] | None = None
     std: list[str] | None = None
     inverse_variance: list[str] | None = None
@@ -59,7 +68,7 @@ class Input:
         """Return those of one of several band files, each of which may have its own."""
         from deflou.pipeline.sources import Sources
 
-        def own(option: str, given: list[str] | None) -> str | None:
+        def own(option: str, given: list[T] | None) -> T | None:
             if not given:
                 return None
             if len(given) not in (1, files):
@@ -86,7 +95,30 @@ class Input:
             channel_axis=channel_axis,
             psf_oversampling=oversampling,
             transfer=self.transfer,
+            bad_bits=self.bad_bits,
+            saturation=own("--saturation", self.saturation),
         )
+
+
+@Parameter(name="*", group="Input")
+@dataclass(kw_only=True)
+class MappedInput(Input):
+    """What comes with an image to restore.
+
+    Parameters
+    ----------
+    background
+        The known background in each pixel, as a file or a number. The result is without it.
+    exposure
+        An exposure map or a flat field, as a file or a number. The result is per unit of it.
+    """
+
+    background: str | None = None
+    exposure: str | None = None
+
+    def sources(self, number: int = 0, files: int = 1) -> "Sources":
+        plain = super().sources(number, files)
+        return replace(plain, background=self.background, exposure=self.exposure)
 
 
 @Parameter(name="*", group="Results")

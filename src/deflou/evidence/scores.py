@@ -91,6 +91,8 @@ class Selection(Shown):
         Why the model at an index has no score.
     parameters : mapping
         For the model at an index, the posterior of each parameter that was left free.
+    notes : tuple of str
+        The defects that were found in the image.
     """
 
     priors: tuple[object, ...]
@@ -104,6 +106,7 @@ class Selection(Shown):
     weights: Array | None = None
     remarks: Mapping[Place, str] = field(default_factory=dict)
     parameters: Mapping[Place, Mapping[str, ParameterPosterior]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
     _problems: Mapping[Place, "Problem"] = field(default_factory=dict, repr=False)
 
     @property

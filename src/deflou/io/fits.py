@@ -16,6 +16,7 @@ from astropy.io import fits
 from deflou.core.arrays import Array, Index, result_type
 from deflou.core.errors import InputError
 from deflou.io import fits_header
+from deflou.io.flags import Flags
 from deflou.io.image_file import (
     LARGEST,
     ImageFile,
@@ -25,6 +26,7 @@ from deflou.io.image_file import (
     values,
 )
 from deflou.io.output import Extension, Writer, reserve, write_into
+from deflou.measurement.inputs import stated_saturation
 from deflou.measurement.pixels import loaded
 
 _UNCERTAINTIES: dict[str, UncertaintyKind] = {
@@ -32,7 +34,10 @@ _UNCERTAINTIES: dict[str, UncertaintyKind] = {
     "VarianceUncertainty": "variance", "VAR": "variance", "VARIANCE": "variance",
     "InverseVariance": "inverse_variance", "IVAR": "inverse_variance",
 }  # fmt: skip
-_COMPANIONS = {*_UNCERTAINTIES, "MASK", "DQ", "WHT", "CTX", "CON"}
+_COMPANIONS = {
+    *_UNCERTAINTIES, "MASK", "DQ", "WHT", "CTX", "CON", "SAMP", "TIME", "D2IMARR", "WCSDVARR",
+    "AREA", "VAR_POISSON", "VAR_RNOISE", "VAR_FLAT",
+}  # fmt: skip
 _STALE = (
     "BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM",
     "EXTNAME", "EXTVER", "INHERIT", "NEXTEND", "UTYPE",
@@ -64,7 +69,7 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
             header.extend(hdus[0].header.copy(strip=True), unique=True)
         data = _data(path, hdus, chosen)
         axes = fits_header.axes_of(header, len(shape))
-        mask, uncertainty = _companions(path, hdus, chosen)
+        mask, flags, uncertainty = _companions(path, hdus, chosen, header)
     if data.dtype.kind == "u" and "BLANK" in header:  # astropy applies it to signed values only
         blank = loaded(data) == header["BLANK"] + header.get("BZERO", 0)
         data = np.where(blank, np.nan, loaded(data).astype(result_type(data.dtype)))
@@ -77,6 +82,8 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
         uncertainty=uncertainty,
         beam=fits_header.beam_of(header),
         header=header,
+        flags=flags,
+        saturation=stated_saturation(header, data),
     )
 
 
@@ -95,33 +102,45 @@ def _data(path: Path, hdus: fits.HDUList, number: int) -> Array:
     return values(path, hdu.shape, lambda: hdu.data, part)
 
 
+def _name(hdu: fits.ImageHDU) -> str:
+    """Rubin's extensions may have a type in place of a name."""
+    is_unnamed = hdu.name in ("", "COMPRESSED_IMAGE")
+    return str(hdu.header.get("EXTTYPE", hdu.name) if is_unnamed else hdu.name).upper()
+
+
 def _companions(
-    path: Path, hdus: fits.HDUList, chosen: int
-) -> tuple[Array | None, dict[UncertaintyKind, Array]]:
-    """Find the mask and the uncertainty among the extensions that follow an image."""
-    mask, uncertainty = None, {}
+    path: Path, hdus: fits.HDUList, chosen: int, header: fits.Header
+) -> tuple[Array | None, Flags | None, dict[UncertaintyKind, Array]]:
+    """Find the mask, the flags and the uncertainty among the extensions that follow an image."""
+    mask, flags, uncertainty = None, None, {}
     for number, hdu in enumerate(hdus[chosen + 1 :], chosen + 1):
-        if hdu.name not in _COMPANIONS:
+        name = _name(hdu)
+        if name not in _COMPANIONS:
             break
         if not _has_pixels(hdu) or hdu.shape != hdus[chosen].shape:
             continue
-        if hdu.name == "MASK" and hdu.header["BITPIX"] == 8:  # wider ones are bit fields
+        if name == "MASK" and hdu.header["BITPIX"] == 8:
             mask = _data(path, hdus, number)
-        elif kind := _UNCERTAINTIES.get(hdu.header.get("UTYPE", hdu.name)):
+        elif name in ("MASK", "DQ"):
+            flags = Flags.of(_data(path, hdus, number), hdu.header + header)
+            mask = flags.mask(flags.usual) if flags.convention else None
+        elif kind := _UNCERTAINTIES.get(hdu.header.get("UTYPE", name)):
             given = _data(path, hdus, number)
             if not isinstance(given, np.ndarray) or given.any():  # raw frames leave it at zero
                 uncertainty = {kind: given}
-    return mask, uncertainty
+    return mask, flags, uncertainty
 
 
 def _chosen(images: dict[int, fits.ImageHDU], hdu: int | str | None) -> int:
     if not images:
         raise InputError("it holds no image")
     if hdu is None:
-        matches = [i for i, h in images.items() if h.name not in _COMPANIONS] or list(images)
+        matches = [i for i, h in images.items() if _name(h) not in _COMPANIONS] or list(images)
     else:
         wanted = str(hdu).upper()
-        matches = [i for i, h in images.items() if wanted in (str(i), h.name, f"{h.name},{h.ver}")]
+        matches = [
+            i for i, h in images.items() if wanted in (str(i), _name(h), f"{h.name},{h.ver}")
+        ]
     if len(matches) == 1:
         return matches[0]
     problem = "it holds several images" if matches else f"it has no image {hdu}"
@@ -131,7 +150,7 @@ def _chosen(images: dict[int, fits.ImageHDU], hdu: int | str | None) -> int:
 
 def _described(number: int, hdu: fits.ImageHDU) -> str:
     cards = [hdu.header.get(key) for key in ("BAND", "FILTER", "IMAGETYP")]
-    return " ".join(str(x) for x in (number, hdu.name, *cards, hdu.shape) if x not in (None, ""))
+    return " ".join(str(x) for x in (number, _name(hdu), *cards, hdu.shape) if x not in (None, ""))
 
 
 def _text(value: object) -> str:

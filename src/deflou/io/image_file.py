@@ -11,6 +11,7 @@ import numpy as np
 
 from deflou.core.arrays import Array, Index, Shape
 from deflou.core.errors import InputError
+from deflou.io.flags import Flags
 from deflou.io.units import Step
 from deflou.measurement.pixels import Stored
 from deflou.psf import Gaussian
@@ -41,6 +42,10 @@ class ImageFile:
         The size of a pixel along each axis that has one, and its unit: ``um``, ``arcsec`` or ``s``.
     alpha, mask : ndarray or None
         The opacity, and the bad pixels, where the file has them.
+    flags : Flags or None
+        The file's bit field of quality flags. If its convention is known, `mask` comes from it.
+    saturation : float or None
+        The level that the header states.
     uncertainty : dict
         The file's own ``variance``, ``std`` or ``inverse_variance``, by that name.
     beam : Gaussian or None
@@ -57,6 +62,8 @@ class ImageFile:
     uncertainty: dict[UncertaintyKind, Array] = field(default_factory=dict)
     beam: Gaussian | None = None
     header: "Header | None" = None
+    flags: Flags | None = None
+    saturation: float | None = None
 
     @property
     def channel_axes(self) -> tuple[int, ...]:

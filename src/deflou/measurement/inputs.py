@@ -1,6 +1,7 @@
 """Check the images that users pass."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Protocol, cast, get_args, runtime_checkable
 
 import numpy as np
@@ -54,6 +55,9 @@ def checked_image(
     variance: ImageLike | None = None,
     std: ImageLike | None = None,
     inverse_variance: ImageLike | None = None,
+    saturation: ImageLike | None = None,
+    background: ImageLike | None = None,
+    exposure: ImageLike | None = None,
     channel_axis: ChannelAxis = None,
 ) -> Image:
     """Accept arrays, masked arrays, and astropy's ``Quantity`` and ``CCDData``."""
@@ -67,20 +71,48 @@ def checked_image(
         if image.uncertainty is not None and not given:
             require_choice("the kind of uncertainty", image.uncertainty.uncertainty_type, kinds)
             given = {image.uncertainty.uncertainty_type: image.uncertainty.quantity}
+        if saturation is None:
+            saturation = stated_saturation(getattr(image, "meta", {}), image.data)
         image = image.data
     data = _numbers(image, "the image")
     axes = _channel_axes(channel_axis, data.shape)
 
+    def as_map(values: ImageLike | None, name: str, wanted: _Unit | None) -> Sliceable | None:
+        if values is None:
+            return None
+        return _matched(_plain(values, name, wanted), name, data.shape, axes)
+
     bad = None if mask is None else _matched(mask, "the mask", data.shape, axes)
-    if isinstance(own_mask, np.ndarray) and own_mask.any():
-        bad = own_mask if bad is None else own_mask | (loaded(bad) != 0)
     uncertainty, exponent = None, 1.0
     for kind, values in given.items():
         exponent = _EXPONENTS[kind]
-        plain = _plain_uncertainty(values, unit, exponent)
-        uncertainty = _matched(plain, "the uncertainty", data.shape, axes)
+        wanted = None if unit is None else unit ** (2 / exponent)
+        uncertainty = as_map(values, "the uncertainty", wanted)
+    pixels = Pixels(
+        data,
+        bad,
+        uncertainty,
+        as_map(saturation, "the saturation", unit),
+        as_map(background, "the background", unit),
+        as_map(exposure, "the exposure", None),
+        exponent=exponent,
+    )
     device = cast(Array, image) if on_device(image) else None
-    return Image(Pixels(data, bad, uncertainty, exponent), axes, unit, device)
+    exposure_unit = exposure.unit if isinstance(exposure, NDData | _Quantity) else None
+    checked = Image(pixels, axes, unit, device, exposure_unit)
+    if isinstance(own_mask, np.ndarray) and own_mask.any():
+        return checked.without(own_mask)
+    return checked
+
+
+def stated_saturation(header: Mapping[str, object], data: Sliceable) -> float | None:
+    """Return the level on the card ``SATURATE``, unless the data have plainly been scaled since."""
+    level = header.get("SATURATE")
+    if isinstance(level, bool) or not isinstance(level, Real) or not data.shape:
+        return None
+    line = np.asarray(data[(*(n // 2 for n in data.shape[:-1]), slice(None))])
+    is_stale = level <= 0 or np.mean(line >= level) > 0.9
+    return None if is_stale else float(level)
 
 
 def is_periodic(boundary: Boundary) -> bool:
@@ -98,13 +130,12 @@ def _numbers(values: ImageLike, name: str) -> Sliceable:
     return lazy
 
 
-def _plain_uncertainty(values: ImageLike, unit: _Unit | None, exponent: float) -> ImageLike:
-    """Convert to the image's unit, and put NaN where a masked array has no value."""
-    if unit is not None and isinstance(values, _Quantity):
-        wanted = unit ** (2 / exponent)
+def _plain(values: ImageLike, name: str, wanted: _Unit | None) -> ImageLike:
+    """Convert to the `wanted` unit, and put NaN where a masked array has no value."""
+    if wanted is not None and isinstance(values, _Quantity):
         if not values.unit.is_equivalent(wanted):
             raise InputError(
-                f"the uncertainty's unit, {values.unit}, does not suit the image's, {unit}"
+                f"{name}'s unit, {values.unit}, does not suit the image's: it must be {wanted}"
             )
         values = values.to_value(wanted)
     if isinstance(values, np.ma.MaskedArray):
@@ -131,13 +162,22 @@ def _channel_axes(channel_axis: ChannelAxis, shape: Shape) -> tuple[int, ...]:
 
 
 def _matched(given: ImageLike, name: str, shape: Shape, channel_axes: tuple[int, ...]) -> Sliceable:
-    """Bring a number, or an array shaped like the image or one band, to the image's shape."""
+    """Bring a number, or an array like the image, a band or a band's plane, to the image's shape.
+
+    An axis of length 1 also serves for all of the image's, if the array has as many axes.
+    """
     values = _numbers(given, name)
     own = tuple(values.shape)
     if own == tuple(shape):
         return values
-    band = tuple(n for axis, n in enumerate(shape) if axis not in channel_axes)
-    if own not in (band, ()):
-        raise InputError(f"{name} has the shape {own} but the image has {tuple(shape)}")
+    band = [axis for axis in range(len(shape)) if axis not in channel_axes]
+    if len(own) == len(shape) and all(n in (1, m) for n, m in zip(own, shape, strict=True)):
+        kept = list(range(len(shape)))
+    else:
+        options = [axes for axes in (band, band[-2:], []) if own == tuple(shape[a] for a in axes)]
+        if not options:
+            raise InputError(f"{name} has the shape {own} but the image has {tuple(shape)}")
+        kept = options[0]
     array = loaded(values) if isinstance(values, Stored) else cast(Array, values)
-    return np.broadcast_to(np.expand_dims(array, channel_axes) if own else array, shape)
+    added = [axis for axis in range(len(shape)) if axis not in kept]
+    return np.broadcast_to(np.expand_dims(array, added), shape)

@@ -3,16 +3,24 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import pi, sqrt
 from typing import Self
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import gammaln, xlogy
+from scipy.special import erfcx, gammaln, ndtri, pdtr, pdtrc, xlogy
 
-from deflou.core.arrays import Array, Shape, thinned
+from deflou.core.arrays import Array, Shape, either, thinned
 from deflou.core.grid import filtered
-from deflou.measurement.noise import Noise
+from deflou.measurement.noise import LEAST_RATE, Noise
 from deflou.measurement.observation import Observation
+
+#: The standard deviations above its level from which a saturated pixel says nothing more.
+SURE = 1.5
+
+_ENOUGH_PHOTONS = 50  # a weight that rests on n photons loses about 1 / n of the flux
+_WIDER_SIDES = {1: (15, 63, 255), 2: (7, 15, 31, 63), 3: (7, 15)}  # of the boxes that gather them
+_MANY_PHOTONS = 1e4  # their skew is negligible, and its correction would be lost in rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,34 +46,53 @@ class Likelihood(ABC):
 
     @property
     def data(self) -> Array:
-        """The measured values. Bad pixels hold a smooth guess, which has no weight."""
+        """The measured values. Bad pixels hold their bound, or a smooth guess without weight."""
         return self.observation.data
 
     @property
     def bad(self) -> Array | None:
-        """The pixels to leave out, if there are any."""
+        """The pixels that are not to be taken at their value, if there are any."""
         return self.observation.bad
 
     @property
-    def photon(self) -> float:
+    def clipped(self) -> Array | None:
+        """The bad pixels whose light is at least their value, if there are any."""
+        return self.observation.clipped
+
+    @property
+    def photon(self) -> Array | float:
         """The value that one photon adds to a pixel; 0 if the noise does not grow with light."""
-        return self.noise.gain
+        return self.noise.gain / self.observation.exposure
 
     @property
     def is_even(self) -> bool:
         """Whether all good pixels have one variance."""
-        return self.observation.variance is None and not self.noise.gain
+        return not self._is_mapped and not self.noise.gain
 
     def residual(self, expected: Array) -> Array:
-        """Return what the data hold beyond `expected`."""
-        return self.data - expected
+        """Return what the data hold beyond `expected`; for a saturated pixel, on average."""
+        residual: Array = self.data - expected
+        if self.clipped is not None:
+            std = np.sqrt(self.variance(expected)[self.clipped])
+            bound = residual[self.clipped] / std
+            residual[self.clipped] = std * sqrt(2 / pi) / erfcx(bound / sqrt(2))  # Mills's ratio
+        return residual
+
+    def standardised(self, expected: Array, rng: np.random.Generator) -> Array:
+        """Return the residual, transformed so that noise alone would make it standard normal."""
+        scaled: Array = self.residual(expected) / np.sqrt(self.variance(expected))
+        return scaled
 
     def weight(self, expected: Array) -> Array:
-        """Return the information in each pixel: its inverse variance, or 0 if it is bad."""
-        return self._unless_bad(1 / self.variance(expected))
+        """Return each pixel's inverse variance; 0 if it is left out, or is a bound that holds."""
+        variance = self.variance(expected)
+        weight = self._unless_left_out(1 / variance)
+        if self.clipped is not None:
+            weight[self.clipped & (expected > self.data + SURE * np.sqrt(variance))] = 0
+        return weight
 
     def gradient(self, expected: Array) -> Array:
-        """Return the derivative of `log_density` with respect to `expected`."""
+        """Return the derivative of `log_density`, and of the log chance of each saturation."""
         return self.weight(expected) * self.residual(expected)
 
     def colour(self, grid: Shape) -> Array:
@@ -90,8 +117,8 @@ class Likelihood(ABC):
 
     @cached_property
     def fixed_weight(self) -> Array:
-        """The inverse of `fixed_variance`, and 0 at bad pixels."""
-        return self._unless_bad(1 / self.fixed_variance)
+        """The inverse of `fixed_variance`, and 0 at the pixels that are left out."""
+        return self._unless_left_out(1 / self.fixed_variance)
 
     @cached_property
     def typical_variance(self) -> float:
@@ -107,19 +134,31 @@ class Likelihood(ABC):
     def trust(self) -> Array:
         """A weight for steps that treat all pixels alike: 1, or less where the map is high."""
         trust = np.ones_like(self.data)
-        stated = self.observation.variance
-        if stated is not None:
+        if self._is_mapped:
+            stated = self.observation.variance
+            if self.observation.detector is not None:
+                stated = self.variance(np.zeros_like(trust))
+            assert stated is not None
             trust = np.minimum(trust, 2 * float(np.median(thinned(stated))) / stated)
-        return self._unless_bad(trust)
+        return trust if self.bad is None else trust * ~self.bad
 
-    def _unless_bad(self, values: Array) -> Array:
-        return values if self.bad is None else values * ~self.bad
+    @property
+    def _is_mapped(self) -> bool:
+        return self.observation.variance is not None or self.observation.detector is not None
+
+    @cached_property
+    def _informative(self) -> Array | None:
+        """Marks the good and the clipped pixels, if there are others."""
+        return None if self.bad is None else either(~self.bad, self.clipped)
+
+    def _unless_left_out(self, values: Array) -> Array:
+        return values if self._informative is None else values * self._informative
 
     @cached_property
     def _dark_variance(self) -> Array:
         stated = self.observation.variance
         relative = np.ones((), self.data.dtype) if stated is None else stated
-        return self.noise.variance * relative
+        return self.noise.variance * relative / self.observation.exposure**2
 
 
 class GaussianLikelihood(Likelihood):
@@ -127,6 +166,9 @@ class GaussianLikelihood(Likelihood):
 
     def variance(self, expected: Array) -> Array:
         return np.broadcast_to(self._dark_variance, self.data.shape)
+
+    def gradient(self, expected: Array) -> Array:
+        return self.fixed_weight * self.residual(expected)
 
     def log_density(self, expected: Array) -> float:
         variance = self.variance(expected)
@@ -141,17 +183,60 @@ class PhotonLikelihood(Likelihood):
     """
 
     def variance(self, expected: Array) -> Array:
-        light = np.maximum(expected - self.noise.base, 0)
-        return self._dark_variance + self.noise.gain * light
+        return self._variance_of_raw(self.observation.raw(expected))
 
     def log_density(self, expected: Array) -> float:
-        gain = self.noise.gain
-        rate = self.variance(expected) / gain**2
-        counts = np.maximum(rate + self.residual(expected) / gain, 0)
-        terms = xlogy(counts, rate) - rate - gammaln(counts + 1) - np.log(gain)
+        counts, rate = self._counts_and_rate(expected)
+        terms = xlogy(counts, rate) - rate - gammaln(counts + 1) - np.log(self.photon)
         return float(np.sum(self.observation.good(terms), dtype=float))
+
+    def standardised(self, expected: Array, rng: np.random.Generator) -> Array:
+        """Whole counts become Dunn and Smyth's randomised quantiles; others lose their skew."""
+        noise, observation = self.noise, self.observation
+        counts = (observation.raw(self.data) - noise.base) / noise.gain + LEAST_RATE
+        whole = np.rint(counts)
+        are_whole = abs(observation.good(counts - whole)).max() < 0.05
+        if are_whole and observation.good(whole).min() == 0:
+            rate = (observation.raw(expected) - noise.base) / noise.gain + LEAST_RATE
+            return _quantiles(np.maximum(whole, 0), np.maximum(rate, LEAST_RATE), rng)
+        counts, rate = self._counts_and_rate(expected)
+        root = np.sqrt(rate)
+        symmetric: Array = 1.5 * root * (np.cbrt(counts / rate) ** 2 - 1) + 1 / (6 * root)
+        return np.where(rate < _MANY_PHOTONS, symmetric, super().standardised(expected, rng))
 
     @cached_property
     def fixed_variance(self) -> Array:
-        """At the smoothed data, so that a pixel's weight hardly depends on its own noise."""
-        return self.variance(ndimage.gaussian_filter(self.data, 1.0, truncate=2))
+        """At the data smoothed over enough photons that a pixel's weight ignores its own noise."""
+        raw = self.observation.raw(self.data)
+        variance = self._variance_of_raw(ndimage.gaussian_filter(raw, 1.0, truncate=2))
+        pixels = (4 * np.pi) ** (raw.ndim / 2)
+        latest, unsettled = variance, np.ones_like(variance)
+        for side in _WIDER_SIDES[raw.ndim]:
+            photons = pixels * latest / self.photon**2
+            unsettled *= 1 - np.minimum(photons / _ENOUGH_PHOTONS, 1) ** 2
+            if not unsettled.any():
+                break
+            wider = self._variance_of_raw(ndimage.uniform_filter(raw, side))
+            variance = variance + unsettled * (wider - latest)
+            latest, pixels = wider, side**raw.ndim
+        return variance
+
+    def _variance_of_raw(self, raw: Array) -> Array:
+        light = np.maximum(raw - self.noise.base, 0)
+        return self._dark_variance + self.noise.gain / self.observation.exposure**2 * light
+
+    def _counts_and_rate(self, expected: Array) -> tuple[Array, Array]:
+        rate = self.variance(expected) / self.photon**2
+        return np.maximum(rate + self.residual(expected) / self.photon, 0), rate
+
+
+def _quantiles(counts: Array, rate: Array, rng: np.random.Generator) -> Array:
+    """Draw from the share of the normal distribution that each count takes of the Poisson's."""
+    counts, rate = counts.astype(float), rate.astype(float)
+    own = np.exp(xlogy(counts, rate) - rate - gammaln(counts + 1))
+    part = own * rng.random(counts.shape)
+    # The smaller tail is the one that keeps its precision.
+    above, below = pdtrc(counts, rate) + part, pdtr(counts, rate) - part
+    tail = ndtri(np.maximum(np.minimum(above, below), 1e-300))
+    signed: Array = np.where(above < below, -tail, tail)
+    return signed

@@ -8,6 +8,9 @@ from deflou.core.arrays import Array, Precision, Shape
 from deflou.core.grid import frequencies, half_shape, spectral_mean
 from deflou.spectra import Spectrum, White
 
+#: Photons per pixel. Counts are never expected to be rarer, as their weight would have no bound.
+LEAST_RATE = 0.01
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -22,6 +25,12 @@ class Noise:
     base: float = 0.0
     colour: Spectrum = field(default_factory=White)
     mapped: bool = False
+
+    @classmethod
+    def of_counts(cls, zero: float, one: float) -> "Noise":
+        """Return Poisson's noise, for data in which no photon and one photon have these values."""
+        gain = one - zero
+        return cls(LEAST_RATE * gain**2, gain, zero + LEAST_RATE * gain)
 
     def spectrum(self, grid: Shape, dtype: Precision) -> Array:
         """Return the power on the half spectrum of `grid`, for a pixel variance of 1."""

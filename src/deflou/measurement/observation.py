@@ -4,13 +4,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import ndimage
 
 from deflou.core.arrays import Array, Precision, Region, Shape
 from deflou.core.grid import Frame
+from deflou.core.masks import if_any
 from deflou.measurement.operators import Blur
 
 _ALWAYS_FILLED = 3  # pixels from good ones, which the prior bridges even without blur
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """What was taken out of the data: the raw values were ``exposure * data + pedestal``."""
+
+    exposure: Array
+    pedestal: Array
+
+    def astype(self, dtype: DTypeLike) -> "Detector":
+        """Return the same in another precision."""
+        return Detector(self.exposure.astype(dtype), self.pedestal.astype(dtype))
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +34,21 @@ class Observation:
     Attributes
     ----------
     data : ndarray
-        Finite floats. Bad pixels hold a smooth guess, from which solvers start.
+        Finite floats. Bad pixels hold their bound, or else a smooth guess from which solvers start.
     psf : ndarray
         Unit sum, with its origin at index ``n // 2``.
     bad : ndarray of bool, or None
-        The pixels to leave out, if there are any.
+        The pixels that are not to be taken at their value, if there are any.
     variance : ndarray or None
-        The noise variance of each pixel, up to a factor.
+        The noise variance of each raw value, up to a factor.
     periodic : bool
         Whether the blur wraps around the edges.
     device : array or None
         An array of the library, and on the device, where Fourier solves should run.
+    clipped : ndarray of bool, or None
+        The bad pixels whose light is at least their value, if there are any.
+    detector : Detector or None
+        The known exposure and background, on which the noise depends.
     """
 
     data: Array
@@ -39,6 +57,8 @@ class Observation:
     variance: Array | None = None
     periodic: bool = False
     device: Array | None = None
+    clipped: Array | None = None
+    detector: Detector | None = None
 
     @cached_property
     def operator(self) -> Blur:
@@ -51,19 +71,40 @@ class Observation:
         """Return the `values` at the pixels that are not bad."""
         return values if self.bad is None else values[~self.bad]
 
+    @property
+    def exposure(self) -> Array | float:
+        """By how much a raw value changes for a change of 1 in the data."""
+        return 1.0 if self.detector is None else self.detector.exposure
+
+    def raw(self, values: Array) -> Array:
+        """Return what the detector would show where the data have these `values`."""
+        if self.detector is None:
+            return values
+        raw: Array = self.detector.exposure * values + self.detector.pedestal
+        return raw
+
     def astype(self, dtype: Precision) -> "Observation":
         """Return the same in another precision."""
         variance = None if self.variance is None else self.variance.astype(dtype, copy=False)
-        return replace(self, data=self.data.astype(dtype, copy=False), variance=variance)
+        detector = self.detector and self.detector.astype(dtype)
+        data = self.data.astype(dtype, copy=False)
+        return replace(self, data=data, variance=variance, detector=detector)
 
     def __getitem__(self, region: Region) -> "Observation":
         """Return a part of the frame; its edges are real ones."""
         data = self.data[region]
         if data.shape == self.data.shape:
             return self
-        bad = self.bad[region] if self.bad is not None and self.bad[region].any() else None
-        variance = None if self.variance is None else self.variance[region]
-        return replace(self, data=data, bad=bad, variance=variance, periodic=False)
+        whole = self.detector
+        return replace(
+            self,
+            data=data,
+            bad=None if self.bad is None else if_any(self.bad[region]),
+            variance=None if self.variance is None else self.variance[region],
+            periodic=False,
+            clipped=None if self.clipped is None else if_any(self.clipped[region]),
+            detector=whole and Detector(whole.exposure[region], whole.pedestal[region]),
+        )
 
 
 def reach(psf: Array, ignored: float) -> Shape:

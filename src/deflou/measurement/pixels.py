@@ -1,16 +1,28 @@
 """Arrays as users pass them, which may be lazy, and their bands."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 from array_api_compat import is_dask_array
 
-from deflou.core.arrays import Array, Index, Precision, Region, Shape, Sliceable, real_array
+from deflou.core.arrays import (
+    Array,
+    Index,
+    Precision,
+    Region,
+    Shape,
+    Sliceable,
+    real_array,
+    result_type,
+)
 from deflou.core.errors import InputError
 from deflou.core.grid import whole
+from deflou.core.masks import if_any
 
 _ALL = slice(None)
 
@@ -25,6 +37,23 @@ class Stored(ABC):
     def __getitem__(self, index: Index, /) -> Array: ...
 
 
+class _Computed(Stored):
+    def __init__(self, function: Callable[..., Array], arrays: Sequence[Sliceable]) -> None:
+        self.function, self.arrays = function, arrays
+        self.shape = tuple(arrays[0].shape)
+        self.dtype = function(*(np.zeros(1, array.dtype) for array in arrays)).dtype
+
+    def __getitem__(self, index: Index, /) -> Array:
+        return self.function(*(np.asarray(array[index]) for array in self.arrays))
+
+
+def computed(function: Callable[..., Array], *arrays: Sliceable) -> Array:
+    """Apply a function of single pixels to arrays of one shape; lazily, if one of them is lazy."""
+    if any(map(is_lazy, arrays)):
+        return cast(Array, _Computed(function, arrays))
+    return function(*arrays)
+
+
 def is_lazy(values: object) -> bool:
     """Say whether this array is read or computed only as its parts are asked for."""
     return isinstance(values, Stored) or is_dask_array(values)
@@ -35,27 +64,69 @@ def loaded(values: Sliceable) -> Array:
     return np.asarray(values[(_ALL,) * len(values.shape)])
 
 
-class Values(NamedTuple):
-    """Raw values, with their bad pixels and their variances if there are any."""
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Raw values, with whichever maps there are. See `Pixels`."""
 
     data: Array
-    bad: Array | None
-    variance: Array | None
+    bad: Array | None = None
+    variance: Array | None = None
+    saturation: Array | None = None
+    background: Array | None = None
+    exposure: Array | None = None
+
+    @cached_property
+    def flattened(self) -> Array:
+        """The data less the background, over the exposure: what a perfect detector would show."""
+        flat, dtype = self.data, result_type(self.data.dtype)
+        with np.errstate(all="ignore"):  # bad pixels may hold anything
+            if self.background is not None:
+                flat = np.subtract(flat, self.background, dtype=dtype)
+            if self.exposure is not None:
+                flat = np.divide(flat, self.exposure, dtype=dtype)
+        return flat
+
+    @property
+    def may_saturate(self) -> bool:
+        """Whether the user has not ruled saturation out, by an infinite level."""
+        return self.saturation is None or not np.isinf(self.saturation).all()
+
+    def equal_to(self, value: float) -> Array:
+        """Mark the good pixels that hold this value."""
+        equal: Array = self.data == np.float64(value)
+        return equal if self.bad is None else equal & ~self.bad
 
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """Data, with their bad pixels and uncertainty if known. The arrays may be lazy.
+    """Data, with the maps that are known. All arrays have one shape, and may be lazy.
 
-    The variance is `uncertainty` to the power `exponent`. `channel` indexes the axes that do not
-    belong to this band, with a full slice for those that do.
+    Attributes
+    ----------
+    data, mask, uncertainty
+        The variance is `uncertainty` to the power `exponent`.
+    saturation
+        The level from which a pixel only says "at least this much"; NaN where it is not known.
+    background, exposure
+        The data are expected to be ``exposure * blurred scene + background``.
+    channel
+        Indexes the axes that do not belong to this band, with a full slice for those that do.
     """
 
     data: Sliceable
     mask: Sliceable | None = None
     uncertainty: Sliceable | None = None
+    saturation: Sliceable | None = None
+    background: Sliceable | None = None
+    exposure: Sliceable | None = None
+    _: KW_ONLY
     exponent: float = 1.0
     channel: Index | None = None
+
+    @property
+    def maps(self) -> tuple[Sliceable | None, ...]:
+        """The arrays after `data`, in the order of the fields."""
+        return self.mask, self.uncertainty, self.saturation, self.background, self.exposure
 
     @property
     def shape(self) -> Shape:
@@ -73,34 +144,37 @@ class Pixels:
 
     def cut(self, region: Region) -> "Pixels":
         """Return a region of the band, which wraps around past the edges. Dask's stay lazy."""
-        mask = None if self.mask is None else self._take(self.mask, region)
-        uncertainty = None if self.uncertainty is None else self._take(self.uncertainty, region)
-        return Pixels(self._take(self.data, region), mask, uncertainty, self.exponent)
+        return self._changed(lambda array: self._take(array, region))
 
     def in_memory(self) -> "Pixels":
         """Return the same with no lazy array."""
-        mask = None if self.mask is None else np.asarray(self.mask)
-        uncertainty = None if self.uncertainty is None else np.asarray(self.uncertainty)
-        return replace(self, data=np.asarray(self.data), mask=mask, uncertainty=uncertainty)
+        return replace(self._changed(np.asarray), channel=self.channel)
 
     def read(self, region: Region | None = None) -> Values:
         """Return the values in a region, by default the whole band."""
         part = self.cut(region or whole(self.shape))
         data = real_array(part.data, "the image")
+        mask, *maps = (None if x is None else np.asarray(x) for x in part.maps)
+        uncertainty, saturation, background, exposure = maps
         bad = ~np.isfinite(data)
-        if part.mask is not None:
-            bad |= np.asarray(part.mask) != 0
+        if mask is not None:
+            bad |= mask != 0
         variance = None
-        if part.uncertainty is not None:
-            given = np.asarray(part.uncertainty, float)
-            if (given[~bad] < 0).any():
-                raise InputError(
-                    "the uncertainty (variance, std or inverse variance) has negative values"
-                )
+        if uncertainty is not None:
+            _refuse_negative(uncertainty, bad, "uncertainty (variance, std or inverse variance)")
             with np.errstate(all="ignore"):
-                variance = given**self.exponent
+                variance = np.asarray(uncertainty, float) ** self.exponent
             bad |= ~((variance > 0) & (variance < np.inf))
-        return Values(data, bad if bad.any() else None, variance)
+        if background is not None:
+            bad |= ~np.isfinite(background)
+        if exposure is not None:
+            _refuse_negative(exposure, bad, "exposure")
+            bad |= ~((exposure > 0) & (exposure < np.inf))
+        return Values(data, if_any(bad), variance, saturation, background, exposure)
+
+    def _changed(self, change: Callable[[Sliceable], Array]) -> "Pixels":
+        maps = (None if array is None else change(array) for array in self.maps)
+        return Pixels(change(self.data), *maps, exponent=self.exponent)
 
     def _take(self, array: Sliceable, region: Region) -> Array:
         for axis, (part, n) in enumerate(zip(region, self.shape, strict=True)):
@@ -113,14 +187,20 @@ class Pixels:
         return array[self.index(region)]
 
 
+def _refuse_negative(values: Array, bad: Array, name: str) -> None:
+    if ((values < 0) & ~bad).any():
+        raise InputError(f"the {name} has negative values")
+
+
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Checked input: its pixels, which axes are channels, its astropy unit and its device."""
+    """Checked input: its pixels, which axes are channels, its device, and astropy's units."""
 
     pixels: Pixels
     channel_axes: tuple[int, ...]
     unit: object = None
     device: Array | None = None
+    exposure_unit: object = None
 
     @property
     def shape(self) -> Shape:
@@ -136,6 +216,14 @@ class Image:
     def band_shape(self) -> Shape:
         """The lengths of the other axes."""
         return tuple(n for axis, n in enumerate(self.shape) if axis not in self.channel_axes)
+
+    def without(self, mask: Sliceable | None) -> "Image":
+        """Return the image with more bad pixels; `mask` has the whole array's shape."""
+        if mask is None:
+            return self
+        own = self.pixels.mask
+        both = mask if own is None else computed(np.logical_or, own, mask)
+        return replace(self, pixels=replace(self.pixels, mask=both))
 
     @property
     def bands(self) -> list[Pixels]:

@@ -16,6 +16,7 @@ from deflou.io import ImageFile, read
 from deflou.io.image_file import require_size
 from deflou.measurement.blurs import psf_per_band
 from deflou.measurement.inputs import checked_image
+from deflou.measurement.pixels import loaded
 from deflou.pipeline.outcome import Outcome, Outputs
 from deflou.pipeline.restore_files import Restorer
 from deflou.pipeline.sources import Opened, Sources, grey
@@ -41,17 +42,19 @@ class FileSelector:
         bands = opened.image.bands
         rivals = len(self.sources.psfs) > 1 and len(bands) == 1
         selections = [self._rank_psfs(opened)] if rivals else self._rank_models(opened)
-        outcome = Outcome(opened.notes, [selection.summary() for selection in selections])
+        notes = [*opened.notes, *(note for selection in selections for note in selection.notes)]
+        outcome = Outcome(notes, [selection.summary() for selection in selections])
         return outputs.finish(
             outcome, lambda: report.selection_page(name, bands[0].read().data, outcome.comparisons)
         )
 
     def _rank_psfs(self, opened: Opened) -> Selection:
-        data, bad, _ = opened.image.bands[0].read()
+        values = opened.image.bands[0].read()
         found = deflou.select_psf(
-            data,
+            values.data,
             opened.psfs(),
-            mask=bad,
+            mask=values.bad,
+            saturation=values.saturation,
             boundary=self.boundary,
             psf_oversampling=opened.oversampling,
             rng=self.seed,
@@ -66,15 +69,16 @@ class FileSelector:
         selections = []
         for number, (band, psf) in enumerate(zip(bands, psfs, strict=True)):
             assert psf is not None
-            data, bad, variance = band.read()
+            values = band.read()
             found = deflou.select_model(
-                data,
+                values.data,
                 psf,
                 priors=self.priors,
                 noises=self.noises,
                 boundary=self.boundary,
-                mask=bad,
-                variance=variance,
+                mask=values.bad,
+                variance=values.variance,
+                saturation=values.saturation,
                 mean=self.mean,
                 method=self.method,
                 psf_oversampling=opened.oversampling,
@@ -136,7 +140,7 @@ class FileComparer:
         axes = checked_image(file.data, channel_axis=named).channel_axes
         values = file.data.astype(result_type(file.data.dtype))
         if file.mask is not None:
-            values[file.mask != 0] = np.nan
+            values[loaded(file.mask) != 0] = np.nan
         values = np.moveaxis(values, axes, range(len(axes)))
         return values.reshape(-1, *values.shape[len(axes) :])
 
@@ -152,6 +156,8 @@ def check_file(name: str, restorer: Restorer, picture: Path | None, outputs: Out
     if restorer.sources.psfs or restorer.model:
         job, outcome = restorer.prepare(opened)
         found = check_fit(job)
+    elif restorer.sources.background or restorer.sources.exposure:
+        raise InputError("--background and --exposure are for an image to restore: give --psf")
     else:
         noise = restorer.settings.noise
         found = check_image(opened.image, "white" if noise == "auto" else noise)

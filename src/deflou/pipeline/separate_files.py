@@ -17,6 +17,7 @@ from deflou.io.image_file import plain_axes, require_size
 from deflou.io.mixing_table import read_mixing
 from deflou.io.output import Contents, Extension
 from deflou.measurement.blurs import PsfLike, psf_per_band
+from deflou.measurement.pixels import Values
 from deflou.mixing import Mixing
 from deflou.pipeline.outcome import Outcome, Outputs
 from deflou.pipeline.sources import Opened, Sources
@@ -47,16 +48,17 @@ class FileSeparator:
         else:
             mixing, labels = self.mixing, _labels(self.mixing)
         opened = self._opened(names)
-        data, bad, variance = _stacked(opened)
+        stack = _stacked(opened)
         psfs = [psf for each in opened for psf in psf_per_band(each.psf(), each.image)]
         result = separate(
-            data,
+            stack.data,
             cast(list[PsfLike], psfs),
             mixing,
             priors=self.priors,
             boundary=self.boundary,
-            mask=bad,
-            variance=variance,
+            mask=stack.bad,
+            variance=stack.variance,
+            saturation=stack.saturation,
             psf_oversampling=[each.oversampling for each in opened for _ in each.image.bands],
             data_term=self.data_term,
             rng=self.seed,
@@ -68,7 +70,7 @@ class FileSeparator:
             for number, (image, std) in enumerate(zip(result.components, result.std, strict=True)):
                 writer.write(2 * number, (), image)
                 writer.write(2 * number + 1, (), std)
-        return outputs.finish(outcome, lambda: report.separation_page(result, labels, data))
+        return outputs.finish(outcome, lambda: report.separation_page(result, labels, stack.data))
 
     def _opened(self, names: Sequence[str]) -> list[Opened]:
         opened = [each.open(name) for name, each in zip(names, self.sources, strict=True)]
@@ -80,16 +82,21 @@ class FileSeparator:
         return opened
 
 
-def _stacked(opened: Sequence[Opened]) -> tuple[Array, Array, Array | None]:
-    """Return the values, the bad pixels and the variances of all bands."""
-    bands = (band.read() for each in opened for band in each.image.bands)
-    values, masks, variances = zip(*bands, strict=True)
+def _stacked(opened: Sequence[Opened]) -> Values:
+    """Return the values and the maps of all bands, along a first axis."""
+    bands = [band.read() for each in opened for band in each.image.bands]
 
-    def filled(arrays: Sequence[Array | None], default: float) -> Array:
-        return np.array([np.full(values[0].shape, default) if x is None else x for x in arrays])
+    def filled(maps: Sequence[Array | None], default: float) -> Array | None:
+        if all(x is None for x in maps):
+            return None
+        return np.array([np.full(bands[0].data.shape, default) if x is None else x for x in maps])
 
-    mapped = any(x is not None for x in variances)
-    return np.array(values), filled(masks, False), filled(variances, 1.0) if mapped else None
+    return Values(
+        np.array([band.data for band in bands]),
+        filled([band.bad for band in bands], False),
+        filled([band.variance for band in bands], 1.0),
+        filled([band.saturation for band in bands], np.nan),
+    )
 
 
 def _outcome(result: Separation, labels: list[str], found: list[str]) -> Outcome:

@@ -1,7 +1,7 @@
 """From the names of an image, its PSF, mask and uncertainty, to what the verbs take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +9,13 @@ import numpy as np
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.io import ImageFile, open_image, read
+from deflou.io.flags import Flags
 from deflou.io.formats import split_hdu, suffix_of
 from deflou.io.image_file import UncertaintyKind
 from deflou.io.units import Step
 from deflou.measurement.blurs import PsfLike, PsfsLike
 from deflou.measurement.inputs import checked_image
-from deflou.measurement.pixels import Image, loaded
+from deflou.measurement.pixels import Image
 from deflou.psf import FAMILIES, Transfer
 from deflou.psf.prepare import Oversampling
 
@@ -35,11 +36,15 @@ class Sources:
     channel_axis: Sequence[int] | None = None
     psf_oversampling: Sequence[float] | None = None
     transfer: bool = False
+    bad_bits: str | None = None
+    saturation: float | None = None
+    background: str | None = None
+    exposure: str | None = None
 
     @property
     def names(self) -> list[str | None]:
         """Everything that may name a file."""
-        return [*self.psfs, self.mask, *self.uncertainty.values()]
+        return [*self.psfs, self.mask, *self.uncertainty.values(), self.background, self.exposure]
 
     def open(self, name: str, flat_model: bool = False) -> "Opened":
         """Open the image with its companions. `flat_model` says that a 2-D model will serve it."""
@@ -51,23 +56,38 @@ class Sources:
             notes.append("The file's own uncertainty was used.")
         blurs = [_psf(text, self.transfer) for text in self.psfs]
         flat = all(map(_is_flat, blurs)) if blurs else flat_model or file.beam is not None
+        given_mask, own_mask = self._masks(file, notes)
         image = checked_image(
             file.data,
-            mask=self._mask(file),
+            mask=given_mask,
+            saturation=file.saturation if self.saturation is None else self.saturation,
+            background=None if self.background is None else _number_or_map(self.background),
+            exposure=None if self.exposure is None else _number_or_map(self.exposure),
             variance=uncertainty.get("variance"),
             std=uncertainty.get("std"),
             inverse_variance=uncertainty.get("inverse_variance"),
             channel_axis=self._channel_axes(file, flat, notes),
         )
-        return Opened(file, image, blurs, self.psf_oversampling, notes)
+        if self.exposure is not None:
+            notes.append("The result is stated per unit of the exposure given.")
+            file = replace(file, unit=_per_exposure(file.unit, self.exposure))
+        return Opened(file, image.without(own_mask), blurs, self.psf_oversampling, notes)
 
-    def _mask(self, file: ImageFile) -> Array | None:
-        if self.mask is None:
-            return file.mask
-        given = grey(open_image(self.mask))
-        if file.mask is None or given.shape != file.mask.shape:
-            return given
-        return np.logical_or(loaded(given), loaded(file.mask))
+    def _masks(self, file: ImageFile, notes: list[str]) -> tuple[Array | None, Array | None]:
+        """Return the bad pixels that were given, and the file's own."""
+        given = None if self.mask is None else grey(open_image(self.mask))
+        flags = file.flags
+        if self.bad_bits is None:
+            if flags is not None:
+                notes.append(_on_flags(flags, flags.usual if flags.convention else None))
+            return given, file.mask
+        if flags is None:
+            if given is None:
+                raise InputError("--bad-bits needs a DQ or MASK extension of flags, or --mask")
+            return Flags(given).mask(Flags(given).bits(self.bad_bits)), file.mask
+        bits = flags.bits(self.bad_bits)
+        notes.append(_on_flags(flags, bits))
+        return given, flags.mask(bits)
 
     def _channel_axes(self, file: ImageFile, flat: bool, notes: list[str]) -> Sequence[int]:
         if self.channel_axis is not None:
@@ -132,6 +152,18 @@ def grey(file: ImageFile) -> Array:
     return file.data
 
 
+def _on_flags(flags: Flags, bits: int | None) -> str:
+    if bits is None:
+        return "The file's quality flags are of no known kind, and were not used: see --bad-bits."
+    return f"Pixels with these of the file's quality flags were left out: {flags.describe(bits)}."
+
+
+def _per_exposure(unit: str | None, exposure: str) -> str | None:
+    """A number, or a map without a unit, counts as a plain factor."""
+    divisor = None if _is_number(exposure) else open_image(exposure).unit
+    return f"{unit or 'count'} / ({divisor})" if divisor else unit
+
+
 def _is_flat(psf: GivenPsf) -> bool:
     return isinstance(psf, ImageFile) and len(psf.axes) - len(psf.channel_axes) == 2
 
@@ -159,7 +191,12 @@ def _psf(text: str, transfer: bool) -> GivenPsf:
 
 
 def _number_or_map(text: str) -> Array | float:
+    return float(text) if _is_number(text) else open_image(text).data
+
+
+def _is_number(text: str) -> bool:
     try:
-        return float(text)
+        float(text)
     except ValueError:
-        return open_image(text).data
+        return False
+    return True

@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, either
+from deflou.core.masks import grown
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.operators import Operator
 from deflou.priors.blending import Verdict
@@ -19,6 +20,7 @@ from deflou.solvers.unrolled import unroll
 CONTRASTS = (0.1, 3e3)
 #: The weight of the vote that the PSF is right, against which the pixels' votes are counted.
 STANDING_VOTE = 100.0
+_RIM = 21  # the side of the box about a saturated pixel in which none has a vote
 
 
 class WidthJudgement(NamedTuple):
@@ -56,9 +58,14 @@ class LearnedPrior(Prior):
         for crop in crops:
             operator = crop.observation.operator
             scene, verdict = self._run(operator, crop)
-            total += float(operator.frame.crop(verdict.weight * verdict.vote).sum())
-            count += float(operator.frame.crop(verdict.weight).sum())
-            misfit -= crop.log_density(operator.forward(scene))
+            judged, weight = crop, operator.frame.crop(verdict.weight)
+            if crop.clipped is not None:  # a plateau's rim is sharp, and says nothing of the PSF
+                near = grown(crop.clipped, (_RIM,) * crop.data.ndim)
+                rest = replace(crop.observation, bad=either(crop.bad, near))
+                judged, weight = replace(crop, observation=rest), weight * ~near
+            total += float(np.sum(weight * operator.frame.crop(verdict.vote)))
+            count += float(weight.sum())
+            misfit -= judged.log_density(operator.forward(scene))
         return WidthJudgement(total / count, misfit)
 
     def _run(self, operator: Operator, likelihood: Likelihood) -> tuple[Array, Verdict]:

@@ -30,7 +30,9 @@ class WeightedSquares:
 
         noise = likelihood.typical_variance**0.5
         data = frame.extend(likelihood.data) - background
-        light = np.maximum(ndimage.uniform_filter(data, 3), 0) + noise / 2
+        # Among sparse photons, half the noise would be many times all the light that there is.
+        least = noise / max(2, float(np.mean(likelihood.photon)) / noise)
+        light = np.maximum(ndimage.uniform_filter(data, 3), 0) + least
         self.start = np.repeat(light[None] / len(widths), len(widths), 0)
         # The fitted light soon matches the observed, so the latter bounds the curvature.
         peaks = frame.crop(np.maximum(light, data - 2 * noise))
@@ -42,8 +44,8 @@ class WeightedSquares:
         return self.likelihood.residual(self.operator.from_modes(modes) + self.background)
 
     def gradient(self, components: Array) -> Array:
-        weighted = self.likelihood.fixed_weight * self.residual(components[0])
-        return self.operator.to_modes(weighted)[None]
+        expected = self.operator.from_modes(components[0]) + self.background
+        return self.operator.to_modes(self.likelihood.gradient(expected))[None]
 
     def curvature(self, amplitudes: Array) -> Array:
         return self.bound

@@ -71,7 +71,7 @@ class _OverSky(WeightedSquares):
         return (np.maximum(white.T, least) * colour).T.astype(dtype, order="C")
 
     def scene(self, amplitudes: Array) -> Array:
-        """Weights that follow the data favour dark pixels: give the sky the flux so lost."""
+        """Among few photons the penalty leaves light unexplained: give that to the sky."""
         frame, trust = self.operator.frame, self.likelihood.trust
         modes = self.modes(amplitudes) + self.sky
         residual = frame.pad(trust * self.residual(modes.copy()))

@@ -53,7 +53,7 @@ def restoration_page(
     if whole is not None and whole.image.shape != job.image.shape:
         verdicts.append(f"The pictures and this check cover the central {job.image.shape} pixels.")
     page = Page(f"Restoration of {name}", verdicts, comparisons=(whole or job).summaries())
-    pair = [np.asarray(job.image.pixels.data, float), np.asarray(host(result.image))]
+    pair = [job.image.pixels.read().flattened.astype(float), np.asarray(host(result.image))]
     caption = "Both have one stretch. Violet pixels have no value."
     if ndim == 2 and job.image.channel_shape == (3,):
         before, after = (np.moveaxis(x, axes[0], -1) for x in pair)

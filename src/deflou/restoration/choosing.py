@@ -49,6 +49,8 @@ class _Calibration:
         cls, survey: Survey, given: CheckedPsf, settings: Settings, rng: np.random.Generator
     ) -> "_Calibration":
         psf, notes = survey.settled(given, rng)
+        if psf is not given:  # it sets how sharp a pixel can be
+            survey = Survey.of(survey.band, psf, survey.periodic)
         fit, complete = fit_noise_with_holes(survey.tiles(psf), settings.noises, rng)
         return cls(survey, psf, fit, complete, notes)
 
@@ -95,7 +97,7 @@ def choose_plans(
         series = (id(psf), number % shape[-1] if len(shape) > 1 else 0)
         leader = leaders.get(series)
         if leader is not None and leader.suits(own):
-            plan = Plan.of(survey, leader.plan.model, settings.data_term, rng)
+            plan = Plan.of(own.survey, leader.plan.model, settings.data_term, rng)
             plans.append(replace(plan, comparisons=leader.plan.comparisons))
         else:
             plans.append(_fitted_plan(own, settings, rng))
@@ -155,7 +157,9 @@ def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator
     plan = Plan.of(survey, model, settings.data_term, rng)
     factor = fit_width(sample, plan.prior) if isinstance(plan.prior, LearnedPrior) else 1
     if factor != 1:
-        plan = replace(plan, model=replace(model, psf=widened(psf, factor)))
+        model = replace(model, psf=widened(psf, factor))
+        survey = Survey.of(survey.band, model.psf, survey.periodic)
+        plan = Plan.of(survey, model, settings.data_term, rng)
         notes.append(
             f"The data are sharper than the PSF allows, so it was narrowed by {1 - factor:.0%}."
         )

@@ -32,17 +32,11 @@ class _Work(Generic[T]):
         self.task = replace(task, plan=task.plan.bare())
         self.exponent, self.get, self.alone = exponent, get, alone
 
-    def __call__(
-        self,
-        data: Array,
-        mask: Array | None,
-        uncertainty: Array | None,
-        posterior: Posterior | None = None,
-    ) -> T:
+    def __call__(self, posterior: Posterior | None, data: Array, *maps: Array | None) -> T:
         # The scheduler runs a task on every core, so each keeps to one.
         threads: AbstractContextManager[None] = nullcontext() if self.alone else single_threaded()
         with threads:
-            pixels = Pixels(data, mask, uncertainty, self.exponent)
+            pixels = Pixels(data, *maps, exponent=self.exponent)
             return self.get(Piece(self.task, pixels, posterior))
 
 
@@ -58,10 +52,7 @@ class LazyJob:
         whole, channels = job.image.pixels, job.image.channel_axes
         chunks = dask.array.asarray(whole.data).chunksize
         sides = tuple(size for axis, size in enumerate(chunks) if axis not in channels)
-        mask = None if whole.mask is None else dask.array.asarray(whole.mask)
-        uncertainty = None if whole.uncertainty is None else dask.array.asarray(whole.uncertainty)
-        image = replace(job.image, pixels=replace(whole, mask=mask, uncertainty=uncertainty))
-        self.job = replace(job, image=image, largest_sides=sides)
+        self.job = replace(job, largest_sides=sides)
         self._posteriors = [self._delayed(n, _posterior, None) for n in range(len(self.job.tasks))]
 
     def assemble(self, layer: Layer) -> Array:
@@ -83,7 +74,7 @@ class LazyJob:
         part = band.cut(task.tile.outer)
         work = _Work(task, part.exponent, get, alone=len(self.job.tasks) == 1)
         call = delayed(work, name=None, traverse=False)
-        return cast("Delayed", call(part.data, part.mask, part.uncertainty, posterior))
+        return cast("Delayed", call(posterior, part.data, *part.maps))
 
     def _array(
         self, get: Callable[[Piece], Array], leading: Shape, dtype: Precision, solved: bool
@@ -127,7 +118,7 @@ def on_cluster(
                 task, band = job.tasks[number]
                 part = band.cut(task.tile.outer)
                 work = _Work(task, part.exponent, partial(_layers, layers=layers), alone=False)
-                future = client.submit(work, part.data, part.mask, part.uncertainty, pure=False)
+                future = client.submit(work, None, part.data, *part.maps, pure=False)
                 numbers[future] = number
                 running.add(future)
             finished = next(running)

@@ -23,9 +23,9 @@ def _examined(piece: Piece) -> Iterator[Part]:
         return
     operator, likelihood, posterior = solved
     expected = operator.forward(posterior.scene)
-    scaled = likelihood.residual(expected) / np.sqrt(likelihood.variance(expected))
-    if likelihood.bad is not None:
-        scaled[likelihood.bad] = np.nan
+    scaled = likelihood.standardised(expected, piece.rng(3))
+    if piece.patch.bad is not None:
+        scaled[piece.patch.bad] = np.nan
     scaled = scaled[piece.task.tile.kept]
 
     def spectrum(grid: Shape) -> Array:

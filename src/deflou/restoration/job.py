@@ -93,7 +93,8 @@ class Job:
             periodic = self.periodic and len(parts) == 1
             for place, tile in enumerate(parts):
                 seed = (self.seed, number, place)
-                tasks.append((Task(plan, tile, band.index(tile.inner), periodic, seed), band))
+                task = Task(plan.within(tile.outer), tile, band.index(tile.inner), periodic, seed)
+                tasks.append((task, band))
         return tasks
 
     def pieces(self, done: Container[int] = (), keep: bool = True) -> Iterator[tuple[int, Piece]]:
@@ -149,7 +150,9 @@ class Job:
         if sides == self.image.shape and not is_lazy(pixels.data):
             return self
         image = replace(self.image, pixels=pixels.cut(tuple(region)).in_memory())
-        return replace(self, image=image, plans=self.plans[: len(image.bands)], periodic=False)
+        of_band = tuple(part for axis, part in enumerate(region) if axis not in axes)
+        plans = tuple(plan.within(of_band) for plan in self.plans[: len(image.bands)])
+        return replace(self, image=image, plans=plans, periodic=False)
 
 
 def _notes_of(plans: list[Plan]) -> list[str]:

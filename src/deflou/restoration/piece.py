@@ -82,7 +82,7 @@ class Piece:
             return None
         operator, likelihood = self.likelihood.observation.operator, self.likelihood
         if self.posterior is None:
-            rng = self._rng(0)
+            rng = self.rng(0)
             found = self.plan.prior.posterior(operator, likelihood, rng)
             scene = host(found.scene)
             if scene.shape != operator.frame.grid:
@@ -111,11 +111,12 @@ class Piece:
         solved = self.solve()
         errors: Iterator[Array | float] = repeat(0.0)
         if solved is not None:
-            errors = self.plan.prior.errors(*solved, self._rng(2))
+            errors = self.plan.prior.errors(*solved, self.rng(2))
         draws = (self._image(error) for error in islice(errors, count))
         return np.array([draw[self.task.tile.kept] for draw in draws])
 
-    def _rng(self, purpose: int) -> np.random.Generator:
+    def rng(self, purpose: int) -> np.random.Generator:
+        """Return the tile's own generator for one purpose."""
         return np.random.default_rng([*self.task.seed, purpose])
 
     @property
@@ -125,30 +126,39 @@ class Piece:
     @cached_property
     def _unknown(self) -> Array | None:
         """The pixels that get no estimate: filled ones, and those of wide holes."""
-        if self.patch.bad is None:
+        holes = self.patch.bad if self.likelihood is None else self.likelihood.bad
+        if holes is None:
             return None
-        return either(beyond_reach(self.patch.bad, self.plan.model.psf), self.patch.filled)
+        return either(beyond_reach(holes, self.plan.model.psf), self.patch.filled)
 
     def _image(self, error: Array | float = 0.0) -> Array:
-        patch, solved = self.patch, self.solve()
+        patch, unknown = self.patch, self._unknown
+        image = self._estimate(error)
+        if unknown is not None and patch.saturated is not None:
+            bounded = unknown & patch.saturated  # there is no estimate, but the bound holds
+            image[bounded] = np.maximum(image[bounded], patch.data[bounded])
+            unknown = unknown & ~bounded
+        if unknown is not None:
+            image[unknown] = np.nan
+        if patch.filled is not None:
+            np.copyto(image, patch.data, "unsafe", where=patch.filled)
+        return image
+
+    def _estimate(self, error: Array | float) -> Array:
+        patch, solved, offset = self.patch, self.solve(), self.plan.units.offset
         if solved is None:
-            image = np.where(self._mask(), self.plan.units.offset, patch.data).astype(self._dtype)
-        else:
-            operator, _, posterior = solved
-            image = self._outward(operator.frame.crop(posterior.scene + error))
-            image += self.plan.units.offset
-        if self._unknown is not None:
-            image[self._unknown] = np.nan
-            flat = either(patch.filled, patch.saturated)
-            if flat is not None:
-                np.copyto(image, patch.data, "unsafe", where=flat & self._unknown)
+            lost = self._mask() if patch.saturated is None else self._mask() & ~patch.saturated
+            return np.where(lost, offset, patch.data).astype(self._dtype)
+        operator, _, posterior = solved
+        image = self._outward(operator.frame.crop(posterior.scene + error))
+        image += offset
         return image
 
     def _std(self) -> Array:
         solved = self.solve()
         if solved is None:
             return self._outward(0.0, self._unknown)
-        std = self.plan.prior.std(*solved, self._rng(1))
+        std = self.plan.prior.std(*solved, self.rng(1))
         return self._outward(solved[0].frame.crop(std), self._unknown)
 
     def _residual(self) -> Array:
@@ -156,11 +166,17 @@ class Piece:
         if solved is None:
             return self._outward(0.0, self.patch.bad)
         operator, likelihood, posterior = solved
-        return self._outward(likelihood.residual(operator.forward(posterior.scene)), self.patch.bad)
+        residual = likelihood.residual(operator.forward(posterior.scene))
+        return self._outward(residual * self._exposure, self.patch.bad)
 
     def _noise_std(self) -> Array:
         variance = 0.0 if self.likelihood is None else self.likelihood.fixed_variance
-        return self._outward(np.sqrt(variance))
+        return self._outward(np.sqrt(variance) * self._exposure)
+
+    @property
+    def _exposure(self) -> Array | float:
+        relative = 1.0 if self.likelihood is None else self.likelihood.observation.exposure
+        return relative * self.plan.units.exposure
 
     def _mask(self) -> Array:
         return np.zeros(self.patch.data.shape, bool) if self.patch.bad is None else self.patch.bad

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from deflou.calibration.cores import with_cores
 from deflou.calibration.defects import Defects
 from deflou.calibration.patches import Units
 from deflou.calibration.spectrum_fit import filled_in, rough_field
 from deflou.calibration.survey import Survey
+from deflou.core.arrays import Region
 from deflou.core.choices import DataTerm
 from deflou.evidence.scores import Selection
 from deflou.measurement.likelihoods import Likelihood
@@ -63,7 +65,7 @@ class Plan:
         tiles = survey.tiles(model.psf)
         prior = model.prior.adapted(likelihoods(tiles, noise))
         field = rough_field(filled_in(tiles, rng), noise) if data_term == "divergence" else None
-        return cls(model, survey.defects, units, prior, field, notes=tuple(survey.notes))
+        return cls(model, survey.defects, units, prior, field, notes=tuple(survey.defects.notes))
 
     @property
     def noise(self) -> Noise | None:
@@ -71,6 +73,10 @@ class Plan:
         if self.model.noise is None or not self.units.scale:
             return None
         return self.units.inward(self.model.noise)
+
+    def within(self, region: Region) -> "Plan":
+        """Return the plan of a region of the band."""
+        return replace(self, defects=self.defects.cut(region))
 
     def bare(self) -> "Plan":
         """Return only what restoring needs, to send to other processes."""
@@ -80,7 +86,7 @@ class Plan:
 def likelihoods(tiles: Sequence[Observation], noise: Noise) -> list[Likelihood]:
     """Return the likelihood of each tile, in the least precision that its noise allows."""
     found = []
-    for tile in tiles:
+    for tile in map(with_cores, tiles):
         precise = Likelihood.of(tile, noise)
         largest = max(tile.data.max(), -tile.data.min())
         if precise.least_variance**0.5 < _SINGLE_PRECISION * largest:

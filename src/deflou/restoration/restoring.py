@@ -23,6 +23,9 @@ def restore(
     variance: ImageLike | None = None,
     std: ImageLike | None = None,
     inverse_variance: ImageLike | None = None,
+    saturation: ImageLike | None = None,
+    background: ImageLike | None = None,
+    exposure: ImageLike | None = None,
     channel_axis: ChannelAxis = None,
     psf_oversampling: Oversampling = 1,
     data_term: DataTerm = "quadratic",
@@ -55,10 +58,17 @@ def restore(
     boundary : {"unknown", "periodic"}
         Whether light from outside the frame is blurred into it, or the blur wraps around.
     mask : array of bool, optional
-        True at bad pixels, whose values have no effect.
+        True at bad pixels, whose values have no effect. One plane serves a whole stack. Hot and
+        dead pixels, cosmic rays and bad lines are found without it.
     variance, std, inverse_variance : array, optional
         One of them gives the noise at each pixel; its scale is checked against the data. Pixels
         where it is zero or not finite are left out.
+    saturation : float or array, optional
+        The level from which a pixel only says "at least this much". It is also found from the data,
+        the integer type and a ``CCDData``'s ``SATURATE``; ``inf`` says that there is none.
+    background, exposure : float or array, optional
+        Known maps: the data are ``exposure * blur(scene) + background``, with noise. The result is
+        the scene. Pixels without exposure are left out.
     channel_axis : int or tuple of int, optional
         Axes of colours, bands or times, along which nothing is blurred.
     psf_oversampling : float or tuple of float
@@ -92,6 +102,9 @@ def restore(
         variance=variance,
         std=std,
         inverse_variance=inverse_variance,
+        saturation=saturation,
+        background=background,
+        exposure=exposure,
         channel_axis=channel_axis,
     )
     settings = Settings(

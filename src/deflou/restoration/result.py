@@ -38,12 +38,12 @@ class Restoration(Shown):
     def of(cls, job: Job) -> "Restoration":
         """Carry out a job; one on a Dask array is only laid out."""
         source = LazyJob(job) if is_dask_array(job.image.pixels.data) else job
-        return cls(_as_given(source.assemble(Layer.IMAGE), job), job, source)
+        return cls(_as_scene(source.assemble(Layer.IMAGE), job), job, source)
 
     @cached_property
     def std(self) -> Array:
         """The standard deviation of the estimate's error at each pixel."""
-        return _as_given(self._source.assemble(Layer.STD), self.job)
+        return _as_scene(self._source.assemble(Layer.STD), self.job)
 
     @cached_property
     def residual(self) -> Array:
@@ -57,7 +57,7 @@ class Restoration(Shown):
 
     @cached_property
     def mask(self) -> Array:
-        """The pixels that were left out: masked, not finite, saturated, or in a filled region."""
+        """The pixels not taken at their value: masked, NaN, outlying, saturated or filled."""
         return _as_given(self._source.assemble(Layer.MASK), self.job)
 
     @property
@@ -118,7 +118,7 @@ class Restoration(Shown):
         (5, 48, 48)
         """
         require_count("count", count)
-        return _as_given(self._source.samples(count), self.job)
+        return _as_scene(self._source.samples(count), self.job)
 
     def check(self) -> "ResidualCheck":
         """Look for structure left in the residual, with a p-value calibrated for this fit.
@@ -137,6 +137,12 @@ class Restoration(Shown):
         from deflou.restoration.fit_check import check_fit  # numba takes a while to import
 
         return check_fit(self.job)
+
+
+def _as_scene(values: Array, job: Job) -> Array:
+    """Do as `_as_given`, and divide by the exposure's unit."""
+    given, unit = _as_given(values, job), job.image.exposure_unit
+    return given if unit is None or job.image.unit is None else given / cast(Array, unit)
 
 
 def _as_given(values: Array, job: Job) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deflou.calibration.blur_fit import compare_blurs
+from deflou.calibration.inspection import find_defects
 from deflou.calibration.patches import Patch, Units
 from deflou.calibration.survey import Survey
 from deflou.core.arrays import Array, Seed, real_array
@@ -41,6 +42,7 @@ def select_model(
     boundary: Boundary = "unknown",
     mask: ImageLike | None = None,
     variance: ImageLike | None = None,
+    saturation: ImageLike | None = None,
     mean: float | None = None,
     precision_bounds: tuple[Bounds, Bounds] | None = None,
     levels: Levels | None = None,
@@ -56,8 +58,8 @@ def select_model(
 
     Parameters
     ----------
-    image, psf, boundary, mask, variance, psf_oversampling
-        As for `restore`, for one band.
+    image, psf, boundary, mask, variance, saturation, psf_oversampling
+        As for `restore`, for one band. Outliers and saturated pixels are left out.
     priors : sequence of Spectrum or str, optional
         The object's spectra, or the non-Gaussian ``"tv"`` and ``"wavelet"``. By default a power
         law and the paper's four families, of unknown width.
@@ -96,7 +98,7 @@ def select_model(
     ('lorentz', 0.05)
     """
     require_choice("method", method, ESTIMATORS)
-    band = checked_image(image, mask=mask, variance=variance).pixels
+    band = checked_image(image, mask=mask, variance=variance, saturation=saturation).pixels
     periodic = is_periodic(boundary)
     generator = np.random.default_rng(rng)
     usual = (usual_spectrum(len(band.shape)), Lorentz(), Gauss(), Laplace(), White())
@@ -105,13 +107,14 @@ def select_model(
     colours = [as_spectrum(noise) for noise in named]
     odds = None if weights is None else _checked_weights(weights, (len(scenes), len(colours)))
 
-    patch = Patch.whole(band)
-    values = patch.good_values
-    if len(values) < 4 or values.min() == values.max():
-        raise InputError("the image has too few good pixels that differ to rank models on")
     blur = checked_psf(psf, band.shape, psf_oversampling, periodic, [])
     if not isinstance(blur, np.ndarray):
         blur, _ = _surveyed(band, blur, periodic).settled(blur, generator)
+    defects = find_defects(band, blur)
+    patch = Patch.of(band.read(), defects)
+    values = patch.good_values
+    if len(values) < 4 or values.min() == values.max():
+        raise InputError("the image has too few good pixels that differ to rank models on")
     offset = float(values.mean(dtype=float) if mean is None else mean)
     observation = Units(offset).observe(patch, blur, periodic)
     ranking = Ranking(observation, mean is not None, _levels(precision_bounds, levels), generator)
@@ -122,7 +125,7 @@ def select_model(
         selection = rank_together(ranking, scenes, colours, method)
     if np.isnan(selection.score).all():
         raise InputError(f"no model could be scored: {next(iter(selection.remarks.values()))}")
-    return replace(selection, weights=odds)
+    return replace(selection, weights=odds, notes=tuple(defects.notes))
 
 
 def select_psf(
@@ -131,6 +134,7 @@ def select_psf(
     *,
     boundary: Boundary = "unknown",
     mask: ImageLike | None = None,
+    saturation: ImageLike | None = None,
     psf_oversampling: Oversampling = 1,
     rng: Seed = 0,
 ) -> Selection:
@@ -138,7 +142,7 @@ def select_psf(
 
     Parameters
     ----------
-    image, boundary, mask, psf_oversampling
+    image, boundary, mask, saturation, psf_oversampling
         As for `restore`, for one band.
     psfs : sequence
         Arrays, or families, whose free parameters are fitted and integrated out. The evidence sees
@@ -161,7 +165,7 @@ def select_psf(
     >>> deflou.select_psf(data.image, ["gaussian:fwhm=5", "defocus:diameter=7"]).best.prior
     'defocus:diameter=7'
     """
-    band = checked_image(image, mask=mask).pixels
+    band = checked_image(image, mask=mask, saturation=saturation).pixels
     periodic = is_periodic(boundary)
     generator = np.random.default_rng(rng)
     given = _listed("psfs", psfs)
@@ -176,7 +180,7 @@ def select_psf(
     for number, (psf, blur) in enumerate(zip(given, blurs, strict=True)):
         if isinstance(psf, str | PsfFamily) and isinstance(blur, np.ndarray):
             names[number] = str(psf)
-    return replace(found, priors=tuple(names))
+    return replace(found, priors=tuple(names), notes=tuple(survey.defects.notes))
 
 
 def _surveyed(band: Pixels, psf: CheckedPsf, periodic: bool) -> Survey:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from deflou.calibration.cores import with_cores
+from deflou.calibration.inspection import find_defects
 from deflou.calibration.patches import Patch, Units
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
@@ -56,11 +58,13 @@ class Bands:
             blur = checked_psf(psf, band.shape, factor, periodic, own)
             if not isinstance(blur, np.ndarray):
                 raise InputError(f"the PSF of band {number} needs all its parameters, got {psf}")
-            patch = Patch.whole(band)
+            defects = find_defects(band, blur)
+            own += defects.notes
+            patch = Patch.of(band.read(), defects)
             if len(patch.good_values) < 16 or not (unit := Units.of([patch])).scale:
                 raise InputError(f"band {number} has too few good pixels that differ")
             units.append(unit)
-            observations.append(unit.observe(patch, blur, periodic, np.float32))
+            observations.append(with_cores(unit.observe(patch, blur, periodic, np.float32)))
             notes += [f"Band {number}: {note}" for note in own]
         return cls(observations, units)
 

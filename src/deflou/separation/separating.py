@@ -36,6 +36,7 @@ def separate(
     boundary: Boundary = "unknown",
     mask: ImageLike | None = None,
     variance: ImageLike | None = None,
+    saturation: ImageLike | None = None,
     psf_oversampling: float | Sequence[Oversampling] = 1,
     data_term: DataTerm = "quadratic",
     rng: Seed = 0,
@@ -57,8 +58,8 @@ def separate(
         ``"compact"`` or ``"point"``. The sign of the sources is found from the data.
     psf_oversampling : float or sequence of float
         How many of a PSF array's pixels span one of the bands': for all bands, or for each.
-    boundary, mask, variance, data_term, rng
-        As for `restore`. A mask or a variance map is for one band's shape, or for all bands.
+    boundary, mask, variance, saturation, data_term, rng
+        As for `restore`. A map is for one band's shape, or for all bands.
 
     Returns
     -------
@@ -76,7 +77,9 @@ def separate(
     ('diffuse', 'compact', 'diffuse', 'point')
     """
     require_choice("data_term", data_term, get_args(DataTerm))
-    image = checked_image(_stacked(bands), mask=mask, variance=variance, channel_axis=0)
+    image = checked_image(
+        _stacked(bands), mask=mask, variance=variance, saturation=saturation, channel_axis=0
+    )
     count, shape = image.shape[0], image.band_shape
     if count**2 * prod(shape) > LARGEST or min(shape) < 8:
         raise InputError(

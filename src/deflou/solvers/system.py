@@ -10,12 +10,12 @@ follows the array API, and stay on their device.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from deflou.core.arrays import Array, Shape, beside, namespace, thinned
+from deflou.core.arrays import Array, Shape, beside, host, namespace, thinned
 from deflou.core.filling import smooth_fill
 from deflou.core.gains import squared
 from deflou.core.grid import Frame, filtered, forward, inverse, origins, spectral_mean
@@ -27,6 +27,7 @@ from deflou.solvers.conjugate import conjugate_gradients
 
 TOLERANCE = 3e-4  # of chi-square per pixel with excess noise, gained in one iteration
 _STD_SAMPLES = 12
+_HOLDING_ROUNDS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class System:
         The variance that each pixel has beyond the stationary noise.
     mixing : ndarray, shape (bands, components), or None
         By default there is one band and one component.
+    clipped : ndarray of bool, shape (bands, *grid), or None
+        The unseen pixels whose data are a lower bound.
     """
 
     grid: Shape
@@ -52,6 +55,7 @@ class System:
     prior: Array
     excess: Array | None = None
     mixing: Array | None = None
+    clipped: Array | None = None
 
     @classmethod
     def of(
@@ -69,7 +73,12 @@ class System:
         if any(x is not None for _, x in parts):
             excess = np.array([np.zeros(frame.grid, dtype) if x is None else x for _, x in parts])
         transfer = operator.circulant(frame.grid, dtype).reshape(noise.shape)
-        return cls(frame.grid, transfer, noise, prior, excess, mixing)
+        marks, clipped = [likelihood.clipped for likelihood in likelihoods], None
+        if any(x is not None for x in marks):
+            clipped = np.array(
+                [np.zeros(frame.grid, bool) if x is None else frame.pad(x) for x in marks]
+            )
+        return cls(frame.grid, transfer, noise, prior, excess, mixing, clipped)
 
     @cached_property
     def precision(self) -> Array:
@@ -138,8 +147,25 @@ class System:
     def complete(
         self, data: Array, start: Array | None = None, tolerance: float = TOLERANCE
     ) -> Array:
-        """Return the data less their expected excess noise, searched for from the guess `start`."""
-        if self.excess is None:
+        """Return the data less their expected excess noise, searched for from the guess `start`.
+
+        A clipped pixel that would fall below its bound is held there, and the rest found again.
+        """
+        result = self._complete(data, start, tolerance)
+        if self.clipped is None or self.excess is None:
+            return result
+        held = np.zeros_like(self.clipped)
+        for _ in range(_HOLDING_ROUNDS):
+            below = self.clipped & host(result < data)
+            if not below.any():
+                break
+            held |= below
+            tighter = replace(self, excess=np.where(held, 0, self.excess))
+            result = tighter._complete(data, result, tolerance)
+        return result
+
+    def _complete(self, data: Array, start: Array | None, tolerance: float) -> Array:
+        if self.excess is None or not self.excess.any():
             return data
         xp = namespace(data)
         precision = beside(self.precision, data)
@@ -198,7 +224,7 @@ class System:
         data = stationary + spread * rng.standard_normal(spread.shape, dtype=spread.dtype)
         # Forget the unseen pixels, or the solver would start at the answer.
         guess = np.stack([_local_mean(d, s) for d, s in zip(data, seen, strict=True)])
-        error: Array = stationary - self.complete(guess, tolerance=tolerance)
+        error: Array = stationary - self._complete(guess, None, tolerance)
         return error
 
     @cached_property

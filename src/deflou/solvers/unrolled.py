@@ -39,6 +39,7 @@ _STEPS, _LAST_STEPS = 3, 5
 _DETAIL_WIDTH = 3.0  # pixels over which the local contrast is measured
 _FLUX_WIDTH = 10.0  # pixels within which flux is kept; smoothing so leaves 3% of the noise in 2-D
 _LARGEST_CONTRAST = 3e3  # over the noise; cleaner data are treated as if they had this one
+_HIDING = (0.5, 0.8)  # the share of its light on a plateau, at the rim and a little way in
 _TRACE = 0.02  # a pixel that sends less than this share of its light into the data is unseen
 
 
@@ -96,9 +97,9 @@ def unroll(operator: Operator, likelihood: Likelihood, floor: float, network: St
         slopes = [xp.roll(scene, -1, axis=axis) - scene for axis in axes]
         proposals = Proposals(scene - floor, slopes, local, bands, mobility)
         change, mobility = network.blend(proposals, surroundings)
-        scene = scene + change
+        scene, mobility = fit.calmed(scene + change), abs(fit.calmed(mobility))
     local, residual = fit.local_steps(scene, mobility, _LAST_STEPS)
-    restored: Array = scene + local + fit.missing_flux(residual, mobility)
+    restored: Array = scene + fit.calmed(local) + fit.missing_flux(residual, mobility)
     return restored
 
 
@@ -130,7 +131,10 @@ class _Fit:
         least = likelihood.least_variance
         excess = abs(self._sent_back(variance - least))
         noise = xp.sqrt(least + excess + (detail / _LARGEST_CONTRAST) ** 2)
-        surroundings = Surroundings(noise, self.coverage, likelihood.photon / noise)
+        photon = likelihood.photon
+        if np.shape(photon) == likelihood.data.shape:  # it follows an exposure map
+            photon = abs(self._sent_back(cast(Array, photon)))
+        surroundings = Surroundings(noise, self.coverage, photon / noise)
         return scene, noise + 3 * detail, surroundings
 
     def local_steps(self, scene: Array, mobility: Array, count: int) -> tuple[Array, Array]:
@@ -138,6 +142,7 @@ class _Fit:
 
         Each pixel's step is divided by De Pierro's bound on the curvature. The steps' lengths are
         the inverse roots of Chebyshev's polynomial of the fourth kind, which act as momentum does.
+        They need a linear problem, so the weights, and the bounds that are in force, stay fixed.
         """
         operator, likelihood = self.operator, self.likelihood
         expected = operator.forward(scene)
@@ -146,19 +151,35 @@ class _Fit:
         curvature = magnitude.adjoint(weight * magnitude.forward(mobility))
         prior_share = 1 / (1 + mobility * abs(curvature))
         step = mobility * mobility * prior_share
-        residual = likelihood.residual(expected)
+        residual = start = likelihood.residual(expected)
         change: Array | float = 0.0
         for number in range(1, count + 1):
             length = sin(number * pi / (2 * count + 1)) ** -2
             pull = step * operator.adjoint(weight * residual) - prior_share * change
             moved = change + length * pull
-            residual = likelihood.residual(expected + operator.forward(moved))
+            residual = start - operator.forward(moved)
             change = moved
-        return moved, likelihood.trust * residual
+        trusted = likelihood.trust * residual
+        if likelihood.clipped is not None:
+            expected = expected + start - residual
+            trusted = trusted + likelihood.clipped * likelihood.residual(expected)
+        return moved, trusted
+
+    def calmed(self, scene: Array) -> Array:
+        """Smooth the scene deep in saturated regions, where no data would correct its detail."""
+        if self.likelihood.clipped is None:
+            return scene
+        rim, inside = _HIDING
+        hidden = namespace(scene).clip((self._on_plateaus - rim) / (inside - rim), 0, 1)
+        around = abs(self._smoothed(hidden, _DETAIL_WIDTH)) + 1e-4
+        mean = self._smoothed(hidden * scene, _DETAIL_WIDTH) / around
+        calm: Array = scene + hidden * (mean - scene)
+        return calm
 
     def missing_flux(self, residual: Array, mobility: Array) -> Array:
         """Hand the residual's light to the pixels nearby, in proportion to their mobility."""
-        room = abs(self._smoothed(mobility * self.coverage, _FLUX_WIDTH)) + _TRACE * mobility
+        seen = self.coverage + self._on_plateaus
+        room = abs(self._smoothed(mobility * seen, _FLUX_WIDTH)) + _TRACE * mobility
         return mobility * self._smoothed(self.operator.adjoint(residual) / room, _FLUX_WIDTH)
 
     def _sent_back(self, values: Array) -> Array:
@@ -168,6 +189,14 @@ class _Fit:
         for width, share in self._shares.items():
             average = (self._smoothed(total, width) + _TRACE * average) / share
         return (total + _TRACE * average) / (self.coverage + _TRACE)
+
+    @cached_property
+    def _on_plateaus(self) -> Array | float:
+        """The share of each pixel's light that falls on saturated ones."""
+        clipped, xp = self.likelihood.clipped, namespace(self.coverage)
+        if clipped is None:
+            return 0.0
+        return abs(self.operator.magnitude().adjoint(xp.astype(clipped, self.coverage.dtype)))
 
     @cached_property
     def _shares(self) -> dict[float, Array]:
