@@ -15,6 +15,8 @@ def random_blur(ndim, kind, rng):
     if rng.random() < 0.08:
         point = np.ones((1,) * ndim)
         return point, point, 0.0
+    if ndim == 3 and rng.random() < 0.12:
+        return *aberrated_and_ideal(rng), 0.0
     shaken = ndim == 2 and rng.random() < (0.33 if kind == "picture" else 0.02)
     psf = shake(rng) if shaken else optical(ndim, kind, rng)
     psf = psf / psf.sum()
@@ -62,21 +64,26 @@ def optical(ndim, kind, rng):
         sides = [np.clip(h - abs(x), 0, 1) for h, x in zip(halves, offsets, strict=True)]
         return np.prod(np.broadcast_arrays(*sides), 0)
     if shape == "aberrated" and ndim == 2:
-        return through_pupil(fwhm, np.zeros(1), rng)[0]
+        return through_pupil(fwhm, rng.normal(0, 0.15, 1), *_flaws(rng))[0]
     beta = log_uniform(1, 5, rng)
     within = sum(x**2 for x in offsets) < (rng.uniform(7, 20) + fwhm) ** 2
     return (1 + 4 * (2 ** (1 / beta) - 1) * radius**2) ** -beta * within
 
 
-def through_pupil(fwhm, defocus, rng):
-    """A plane for each `defocus`, in waves, of a lens with aberrations, perhaps obstructed."""
+def _flaws(rng):
+    """A lens's five aberrations in waves, and the share of its pupil that is obstructed."""
+    return rng.normal(0, 0.3 * rng.random(), 5), 0.15 * rng.random() * rng.integers(2)
+
+
+def through_pupil(fwhm, defocus, strengths, obstructed):
+    """A plane for each `defocus`, in waves. The aberrations leave the focus where it is."""
     y, x = np.meshgrid(*[np.float32(fft.fftfreq(64)) * 2 * max(fwhm, 1.1)] * 2, indexing="ij")
     squares = x**2 + y**2
-    terms = (squares, squares**2, x * y, x**2 - y**2, x * (squares - 0.67), y * (squares - 0.67))
-    strengths = rng.normal(0, 0.3 * rng.random(), len(terms))
+    spherical, coma = 3 * (squares**2 - squares), squares - 0.67
+    terms = (spherical, x * y, x**2 - y**2, x * coma, y * coma)
     waves = sum(s * t for s, t in zip(strengths, terms, strict=True))
     waves = np.float32(waves + defocus[:, None, None] * squares)
-    pupil = (squares < 1) & (squares >= 0.15 * rng.random() * rng.integers(2))
+    pupil = (squares < 1) & (squares >= obstructed)
     planes = fft.fftshift(abs(fft.fft2(pupil * np.exp(2j * np.pi * waves))) ** 2, (1, 2))
     radius = RADII[2 if len(defocus) == 1 else 3][-1]
     return planes[:, 32 - radius : 33 + radius, 32 - radius : 33 + radius]
@@ -85,17 +92,32 @@ def through_pupil(fwhm, defocus, rng):
 def volume(rng):
     """A Gaussian, a Gaussian beam, or a widefield or confocal microscope."""
     z, y, x = _offsets(3)
-    fwhm, axial, kind = log_uniform(1.1, 5.5, rng), log_uniform(1.2, 8, rng), rng.random()
+    fwhm, axial = _widths(rng)
+    kind = rng.random()
     if kind < 0.2:
         return 0.5 ** (4 * ((y**2 + x**2) / fwhm**2 + (z / axial) ** 2))
     sectioning = np.exp(-((z / (axial * log_uniform(0.5, 4, rng))) ** 2))
     if kind < 0.48:
         widths = fwhm**2 * (1 + (2 * z / axial) ** 2)
         return 0.5 ** (4 * (y**2 + x**2) / widths) / widths * sectioning
-    widefield = through_pupil(fwhm, 0.9 * z.ravel() / axial, rng)
+    widefield = through_pupil(fwhm, 0.9 * z.ravel() / axial, *_flaws(rng))
     if kind < 0.8:
         return widefield
     return widefield * sectioning if kind < 0.9 else widefield**2
+
+
+def aberrated_and_ideal(rng):
+    """A widefield microscope's PSF, and the one that theory gives for it."""
+    fwhm, axial = _widths(rng)
+    defocus = 0.9 * _offsets(3)[0].ravel() / axial
+    strengths, _ = _flaws(rng)
+    pair = (through_pupil(fwhm, defocus, x, 0) for x in (strengths, 0 * strengths))
+    return [psf / psf.sum() for psf in pair]
+
+
+def _widths(rng):
+    """A microscope's FWHM across its axis, and along it."""
+    return log_uniform(1.1, 5.5, rng), log_uniform(1.2, 8, rng)
 
 
 def shake(rng):

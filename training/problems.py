@@ -233,7 +233,7 @@ def _knee(kind, light, unit, rng):
     """Pictures are scored in a linear stretch, and skies in one that shows their faintest parts."""
     if kind == "picture":
         return 10 * float(np.ptp(light)) + unit
-    share = log_uniform(0.1, 1, rng) if kind == "cells" else log_uniform(1e-4, 0.03, rng)
+    share = log_uniform(0.02, 1, rng) if kind == "cells" else log_uniform(1e-4, 0.03, rng)
     return max(3 * unit, share * peak_of(light))
 
 
