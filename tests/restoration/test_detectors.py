@@ -112,6 +112,12 @@ def test_selection_and_separation_leave_outliers_out():
     assert np.std(hit.components - clean.components) < 0.03 * np.std(clean.components)
 
 
+@pytest.mark.parametrize("hidden", [FULL, np.nan])
+def test_a_hidden_core_does_not_choose_the_psf(hidden):
+    image = np.where(field(5e6) > FULL, hidden, field(5e6))
+    assert deflou.select_psf(image, [Gaussian(2.5), PSF, Gaussian(4.5)]).index[0] == 1
+
+
 def test_one_plane_masks_a_stack():
     data = simulate((10, 32, 36), PSF, scene="fibres", noise_std=2)
     plane = np.eye(32, 36, dtype=bool)

@@ -8,6 +8,8 @@ import numpy as np
 
 from deflou.calibration.spectrum_fit import filled_in
 from deflou.core.arrays import Array
+from deflou.core.filling import smooth_fill
+from deflou.core.masks import grown, in_plane, opened
 from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode, fit_variance
 from deflou.evidence.hypothesis import Hypothesis
@@ -19,6 +21,7 @@ from deflou.psf import PsfFamily
 
 _NEEDED_GAIN = 0.002  # nats per pixel by which a blur must beat no blur at all
 _LARGEST_ERROR = 0.25  # relative, of a size that the data determine
+_WINGS = 11  # the side of the box about a hole's pixel that is left out with it
 _LARGEST_SIDE = {1: 1 << 16, 2: 256, 3: 48}
 
 
@@ -74,6 +77,7 @@ class _Sample:
         cls, tiles: Sequence[Observation], guess: Array | PsfFamily, rng: np.random.Generator
     ) -> "_Sample":
         """Draw the bad pixels from a first fit, as a smooth fill would pass for blur."""
+        tiles = [_without_wings(tile) for tile in tiles]
         sample = cls(tiles)
         if all(tile.bad is None for tile in tiles):
             return sample
@@ -120,6 +124,20 @@ class _Sample:
             periodogram = self.blurred_by(family.at(start).array(self.shape))
             trials.append((start, self.hypothesis.peak(periodogram.pooled())))
         return max(trials, key=lambda trial: trial[1].log_likelihood)
+
+
+def _without_wings(tile: Observation) -> Observation:
+    """Widen the holes, as a stationary model cannot complete the wings of a hidden bright core."""
+    if tile.bad is None:
+        return tile
+    ndim = tile.bad.ndim
+    holes = opened(tile.bad, in_plane(3, ndim))
+    if tile.clipped is not None:
+        holes |= tile.clipped
+    bad = tile.bad | grown(holes, (_WINGS,) * ndim)
+    if bad.mean() > 0.5:
+        return tile
+    return replace(tile, data=smooth_fill(tile.data, bad), bad=bad, clipped=None)
 
 
 def _parts(tile: Observation) -> list[Observation]:
