@@ -153,6 +153,15 @@ def test_correlated_noise_is_found():
     assert_allclose(result.noise_std.mean(), 4, rtol=0.1)
 
 
+@pytest.mark.parametrize("scene", ["shapes", "fibres"])
+def test_strongly_correlated_noise_is_not_taken_for_the_scene(scene):
+    trail = ndimage.gaussian_filter(np.pad(np.eye(9), 2), 0.4)
+    clean = simulate((192, 192), trail, scene=scene, noise_std=0).image
+    noise = np.random.default_rng(0).normal(0, 6, clean.shape)
+    clean, noise = (ndimage.gaussian_filter(x, 1) for x in (clean, noise))
+    assert_allclose(restore(clean + noise, trail).noise_std.mean(), noise.std(), rtol=0.25)
+
+
 def test_a_variance_map_has_its_scale_checked_in_any_form():
     std = np.linspace(1, 6, 81) * np.ones((72, 1))
     image = simulate((72, 81), PSF, noise_std=0).image + std * np.random.default_rng(1).normal(

@@ -20,6 +20,7 @@ from deflou.spectra import Coloured, Spectrum, White
 _NEEDED_GAIN = 0.004  # nats per pixel: a richer model that gains less changes no restoration
 _DARK_SCATTER = 4.0  # standard deviations, from the darkest blocks without light to the brightest
 _LIKE_COUNTS = 0.02  # nats per pixel by which a fitted noise may beat Poisson's, on counted photons
+_MILD, _STRONG = 0.75, 0.3  # where in its ranges the search for a colour may start
 _ROUNDING = 1e-6  # of values whose spread is about 1
 _REMOVED = 0.05  # a frequency whose squared gain is below this shows the noise alone
 
@@ -137,7 +138,6 @@ def _fit(likelihood: BlockLikelihood, start: Noise, photon: bool) -> _Trial:
         bounds.append((min(least, point[1]), least + 25))
     levels = len(point)
     bounds += colour.log_bounds
-    point += [0.25 * low + 0.75 * high for low, high in colour.log_bounds]
 
     def noise_at(logs: Array) -> Noise:
         noise = replace(start, variance=exp(logs[0]), colour=colour.at(logs[levels:]))
@@ -147,5 +147,17 @@ def _fit(likelihood: BlockLikelihood, start: Noise, photon: bool) -> _Trial:
         scatter = float(noise.variance * stated / (blocks.count.sum() + 1)) ** 0.5
         return replace(noise, gain=exp(logs[1]), base=base + _DARK_SCATTER * scatter)
 
-    mode = likelihood.fit(noise_at, point, bounds)
+    starts = [point + _within(colour, _MILD)]
+    if colour.log_bounds:
+        # Under a strong colour, a white fit has found only its floor, and a search stalls there.
+        strong = _within(colour, _STRONG)
+        spectrum = colour.at(strong)(blocks.frequencies)
+        depth = log(np.average(spectrum, weights=blocks.cells) / spectrum.min())
+        starts.append([level + depth for level in point] + strong)
+        starts.sort(key=lambda logs: -likelihood.at(noise_at(np.array(logs))))
+    mode = likelihood.fit(noise_at, starts[0], bounds)
     return _Trial(noise_at(mode.point), mode, "" if mode.converged else "the fit did not converge")
+
+
+def _within(colour: Spectrum, share: float) -> list[float]:
+    return [low + share * (high - low) for low, high in colour.log_bounds]
