@@ -140,6 +140,8 @@ class Likelihood(ABC):
                 stated = self.variance(np.zeros_like(trust))
             assert stated is not None
             trust = np.minimum(trust, 2 * float(np.median(thinned(stated))) / stated)
+        if self.observation.psf.size == 1:  # no wings say how high a plateau rises above its level
+            return self._unless_left_out(trust)
         return trust if self.bad is None else trust * ~self.bad
 
     @property

@@ -161,8 +161,8 @@ class _Fit:
             change = moved
         trusted = likelihood.trust * residual
         if likelihood.clipped is not None:
-            expected = expected + start - residual
-            trusted = trusted + likelihood.clipped * likelihood.residual(expected)
+            beyond = likelihood.residual(expected + start - residual)
+            trusted = namespace(scene).where(likelihood.clipped, beyond, trusted)
         return moved, trusted
 
     def calmed(self, scene: Array) -> Array:
@@ -223,7 +223,10 @@ class _WienerBank:
         grid = operator.frame.grid
         dtype = precision_of(likelihood.data)
         power = squared(operator.circulant(grid, dtype))
-        return cls(grid, power, likelihood.colour(grid), _tables(grid, power))
+        # What weakened the noise at some frequencies, such as resampling, may have weakened the
+        # scene there too. To count on those frequencies gains nothing even where it has not.
+        colour = namespace(power).clip(likelihood.colour(grid), min=1)
+        return cls(grid, power, colour, _tables(grid, power))
 
     def resolution(self) -> Array:
         """Describe the images that Wiener filters would give of a point: peak, then shape."""
