@@ -47,7 +47,7 @@ class BlockLikelihood:
         self.blocks = blocks
         per_mode = blocks.power / blocks.variance[:, None] / blocks.count
         quiet_bands = np.argsort(per_mode.mean(0))[: len(blocks.count) // 3 + 1]
-        least = SMALLEST_VARIANCE / float(np.median(blocks.variance))
+        least = SMALLEST_VARIANCE / blocks.typical_variance
         self.first_guess = max(float(np.median(per_mode[:, quiet_bands].mean(1))), least)
 
         radius = squared_length(blocks.frequencies) + 1e-3

@@ -81,6 +81,16 @@ class Blocks:
         return float(self.count.sum()) * len(self.power)
 
     @cached_property
+    def darkest(self) -> float:
+        """The brightness of the darkest blocks."""
+        return float(np.quantile(self.brightness, 0.02))
+
+    @cached_property
+    def typical_variance(self) -> float:
+        """The median of `variance`."""
+        return float(np.median(self.variance))
+
+    @cached_property
     def cells(self) -> Array:
         """The share of all frequencies that each coarse one stands for, up to a factor."""
         return reduce(np.multiply, (np.where(f % 0.5, 2.0, 1.0) for f in self.frequencies))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import exp, log
+from typing import NamedTuple
 
 import numpy as np
 
@@ -105,35 +106,55 @@ def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> Nois
     )
     best = trials[selection.index[1]]
     fit = NoiseFit(best.noise, selection, not best.remark, likelihood)
-    exact = _of_counts(tiles) if any(candidates.photon) else None
-    if exact is not None and fit.admits(exact, _LIKE_COUNTS):
+    if not any(candidates.photon) or (counts := _Counts.of(tiles)) is None:
+        return fit
+    exact = Noise.of_counts(counts.zero, counts.zero + counts.step)
+    if counts.has_zeros and fit.admits(exact, _LIKE_COUNTS):
         return replace(fit, noise=exact, converged=True)
+    # A few stars say little of the gain, on which their errors depend; one count is a fair guess.
+    counted = replace(best.noise, gain=counts.step, base=_base(blocks, best.noise.variance))
+    if counted.colour == White() and fit.admits(counted, _NEEDED_GAIN):
+        return replace(fit, noise=counted)
     return fit
 
 
-def _of_counts(tiles: Sequence[Observation]) -> Noise | None:
-    """Return Poisson's noise if the raw values could be whole counts, with zeros among them."""
-    if tiles[0].variance is not None:
-        return None
-    values = np.concatenate([thinned(tile.good(tile.raw(tile.data)), 1 << 14) for tile in tiles])
-    zero = float(values.min())
-    above = values[values > zero + _ROUNDING]
-    if not 0 < len(above) < 0.99 * len(values):
-        return None
-    one = float(above.min())
-    counts = (above - zero) / (one - zero)
-    return Noise.of_counts(zero, one) if abs(counts - np.rint(counts)).max() < 0.01 else None
+class _Counts(NamedTuple):
+    """Raw values that lie a whole number of steps above the least one, `zero`."""
+
+    zero: float
+    step: float
+    has_zeros: bool
+
+    @classmethod
+    def of(cls, tiles: Sequence[Observation]) -> "_Counts | None":
+        if tiles[0].variance is not None:
+            return None
+        values = np.concatenate([thinned(x.good(x.raw(x.data)), 1 << 14) for x in tiles])
+        zero = float(values.min())
+        steps = np.diff(np.sort(values))
+        if not (steps > _ROUNDING).any():
+            return None
+        step = float(steps[steps > _ROUNDING].min())
+        counts = (values - zero) / step
+        if abs(counts - np.rint(counts)).max() > 0.01:
+            return None
+        return cls(zero, step, has_zeros=bool(np.mean(counts < 0.5) > 0.01))
+
+
+def _base(blocks: Blocks, variance: float) -> float:
+    """Noise scatters the brightness of the blocks without light, and must not pass for photons."""
+    scatter = np.sqrt(variance * blocks.typical_variance / (blocks.count.sum() + 1))
+    return float(blocks.darkest + _DARK_SCATTER * scatter)
 
 
 def _fit(likelihood: BlockLikelihood, start: Noise, photon: bool) -> _Trial:
     """Search the logs of the variance, of the gain if there is one, and of the colour's own."""
     blocks, colour = likelihood.blocks, start.colour
-    base = float(np.quantile(blocks.brightness, 0.02))
-    stated = float(np.median(blocks.variance))
+    stated = blocks.typical_variance
     point = [log(start.variance)]
     bounds = [(log(SMALLEST_VARIANCE / stated), point[0] + 12)]
     if photon:  # the least gain adds a fifth to the variance of the brightest block
-        least = log(0.2 * start.variance * stated / (blocks.brightness.max() - base))
+        least = log(0.2 * start.variance * stated / (blocks.brightness.max() - blocks.darkest))
         point.append(log(start.gain) if start.gain else least + 1)
         bounds.append((min(least, point[1]), least + 25))
     levels = len(point)
@@ -143,9 +164,7 @@ def _fit(likelihood: BlockLikelihood, start: Noise, photon: bool) -> _Trial:
         noise = replace(start, variance=exp(logs[0]), colour=colour.at(logs[levels:]))
         if not photon:
             return noise
-        # Noise scatters the brightness of the blocks without light, and must not pass for photons.
-        scatter = float(noise.variance * stated / (blocks.count.sum() + 1)) ** 0.5
-        return replace(noise, gain=exp(logs[1]), base=base + _DARK_SCATTER * scatter)
+        return replace(noise, gain=exp(logs[1]), base=_base(blocks, noise.variance))
 
     starts = [point + _within(colour, _MILD)]
     if colour.log_bounds:

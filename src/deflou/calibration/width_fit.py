@@ -1,6 +1,7 @@
 """Narrow a PSF where points and edges in the data are sharper than it allows.
 
 The learned prior proposes a width, which is taken if its restoration then fits the data better.
+A star between pixels looks too sharp to it, so bright stars that fit the PSF overrule it.
 A PSF that is too narrow cannot be told from a softer scene, and does no harm; it is left alone.
 So is a volume's, on whose width the network's vote is no better than a guess.
 """
@@ -12,6 +13,7 @@ from math import exp
 
 from deflou.measurement.crops import busiest
 from deflou.measurement.likelihoods import Likelihood
+from deflou.points.finding import allows_narrower
 from deflou.priors.learned import LearnedPrior
 from deflou.psf.prepare import widened
 
@@ -35,6 +37,8 @@ def fit_width(sample: Sequence[Likelihood], prior: LearnedPrior) -> float:
         chosen += islice(crops, max(count - 1, 0))
     pixels = sum(crop.data.size for crop in chosen)
     factor, judged = 1.0, prior.judge_width(chosen)
+    if judged.excess < _DEMANDED or not allows_narrower(sample, _DEMANDED):
+        return 1.0
     for _ in range(_MOST_ROUNDS):
         if judged.excess < _DEMANDED:
             break

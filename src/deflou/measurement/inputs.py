@@ -11,6 +11,7 @@ from deflou.core.arrays import Array, Shape, Sliceable, host, on_device, real_ar
 from deflou.core.choices import Boundary
 from deflou.core.errors import InputError, require_choice
 from deflou.measurement.pixels import Image, Pixels, Stored, is_lazy, loaded
+from deflou.measurement.sky import celestial_part
 
 #: An array of any library, a Dask array, astropy's ``Quantity`` or ``CCDData``, or a number.
 ImageLike = ArrayLike | Sliceable
@@ -67,7 +68,9 @@ def checked_image(
         raise InputError("give only one of variance, std and inverse_variance")
     unit = image.unit if isinstance(image, NDData | _Quantity) else None
     own_mask = cast(NDData, image).mask if hasattr(image, "mask") else None
+    celestial = None
     if isinstance(image, NDData):
+        celestial = celestial_part(getattr(image, "wcs", None))
         if image.uncertainty is not None and not given:
             require_choice("the kind of uncertainty", image.uncertainty.uncertainty_type, kinds)
             given = {image.uncertainty.uncertainty_type: image.uncertainty.quantity}
@@ -99,7 +102,8 @@ def checked_image(
     )
     device = cast(Array, image) if on_device(image) else None
     exposure_unit = exposure.unit if isinstance(exposure, NDData | _Quantity) else None
-    checked = Image(pixels, axes, unit, device, exposure_unit)
+    on_sky = not {len(data.shape) - 2, len(data.shape) - 1} & set(axes)
+    checked = Image(pixels, axes, unit, device, exposure_unit, celestial if on_sky else None)
     if isinstance(own_mask, np.ndarray) and own_mask.any():
         return checked.without(own_mask)
     return checked

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from array_api_compat import is_dask_array
@@ -23,6 +23,9 @@ from deflou.core.arrays import (
 from deflou.core.errors import InputError
 from deflou.core.grid import whole
 from deflou.core.masks import if_any
+
+if TYPE_CHECKING:
+    from astropy.wcs import WCS
 
 _ALL = slice(None)
 
@@ -194,13 +197,14 @@ def _refuse_negative(values: Array, bad: Array, name: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Checked input: its pixels, which axes are channels, its device, and astropy's units."""
+    """Checked input: its pixels, which axes are channels, its device, units and sky coordinates."""
 
     pixels: Pixels
     channel_axes: tuple[int, ...]
     unit: object = None
     device: Array | None = None
     exposure_unit: object = None
+    celestial: "WCS | None" = None
 
     @property
     def shape(self) -> Shape:

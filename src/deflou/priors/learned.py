@@ -38,6 +38,7 @@ class LearnedPrior(Prior):
     """
 
     floats_per_pixel = 90
+    leaves_points = True
     floor: float = field(default=0.0, compare=False)
     contrast: float = field(default=1.0, compare=False)
 

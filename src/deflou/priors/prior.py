@@ -11,6 +11,7 @@ from deflou.core.arrays import Array, Shape
 from deflou.core.errors import InputError
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.operators import Operator
+from deflou.priors.draws import shaped_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,8 @@ class Prior(ABC):
 
     #: The peak memory of a restoration, in floats per pixel of the grid.
     floats_per_pixel: ClassVar[int] = 60
+    #: Whether bright points are fitted at free positions first, so that the prior sees the rest.
+    leaves_points: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -89,8 +92,9 @@ class Prior(ABC):
     def errors(
         self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
     ) -> Iterator[Array]:
-        """Yield draws from the posterior less its mean, for ever."""
-        raise InputError(f"the {self.name} prior gives no samples; the gaussian one does")
+        """Yield draws from the posterior less its mean, for ever; by default, shaped from `std`."""
+        std = self.std(operator, likelihood, found, rng)
+        return shaped_errors(operator, likelihood, found.scene, std, rng)
 
     def noise_left(self, operator: Operator, likelihood: Likelihood, grid: Shape) -> Array | float:
         """Return a bound on the share of the noise's power that stays in the residual."""

@@ -18,6 +18,7 @@ from deflou.measurement.pixels import Pixels
 from deflou.priors.prior import Posterior
 from deflou.restoration.job import Job
 from deflou.restoration.piece import Layer, Piece, Task
+from deflou.restoration.source_table import Rows, rows_of
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
@@ -64,6 +65,13 @@ class LazyJob:
         """Draw whole images from the posterior, along a new first axis."""
         get = partial(Piece.samples, count=count)
         return self._array(get, (count,), self.job.dtype(Layer.IMAGE), True)
+
+    def rows(self) -> list[Rows]:
+        """Compute the point sources of each tile."""
+        from dask.base import compute
+
+        tasks = (self._delayed(number, rows_of, None) for number in range(len(self.job.tasks)))
+        return list(compute(*tasks))
 
     def _delayed(
         self, number: int, get: Callable[[Piece], object], posterior: "Delayed | None"

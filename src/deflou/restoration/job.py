@@ -22,7 +22,9 @@ from deflou.restoration.model import Model
 from deflou.restoration.model_file import read_model
 from deflou.restoration.piece import Layer, Piece, Task
 from deflou.restoration.plan import Plan
+from deflou.restoration.resolution import Resolution
 from deflou.restoration.settings import Settings
+from deflou.restoration.source_table import Rows, rows_of
 from deflou.restoration.tiling import default_memory, tile_shape, tiles
 
 _PREVIEW = {1: 1 << 20, 2: 1200, 3: 256}  # the most pixels along an axis of a part to look at
@@ -48,6 +50,7 @@ class Job:
         """Choose the models, or take those of `settings`."""
         periodic = is_periodic(settings.boundary)
         seed = seed_of(settings.rng)
+        resolution = Resolution.of(settings.resolution, image.band_shape)
         notes: list[str] = []
         if settings.model is None:
             given = psf_per_band(psf, image)
@@ -63,6 +66,7 @@ class Job:
             plans = given_plans(image, model, settings, seed)
         else:
             raise InputError("a model has its own PSF; give the model alone")
+        plans = [replace(plan, resolution=resolution) for plan in plans]
         notes += _notes_of(plans)
         memory = settings.max_memory or max(default_memory(image.band_shape, p) for p in plans)
         return cls(image, tuple(plans), periodic, tuple(dict.fromkeys(notes)), seed, memory)
@@ -93,7 +97,8 @@ class Job:
             periodic = self.periodic and len(parts) == 1
             for place, tile in enumerate(parts):
                 seed = (self.seed, number, place)
-                task = Task(plan.within(tile.outer), tile, band.index(tile.inner), periodic, seed)
+                index = band.index(tile.inner)
+                task = Task(plan.within(tile.outer), tile, number, index, periodic, seed)
                 tasks.append((task, band))
         return tasks
 
@@ -120,6 +125,10 @@ class Job:
         for _, piece in self.pieces():
             whole[(slice(None), *piece.task.index)] = piece.samples(count)
         return whole
+
+    def rows(self) -> list[Rows]:
+        """Return the point sources of each tile."""
+        return [rows_of(piece) for _, piece in self.pieces()]
 
     def summaries(self) -> list[Summary]:
         """Sum up all comparisons; with several models, the one that decided each."""

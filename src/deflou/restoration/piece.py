@@ -16,6 +16,8 @@ from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.observation import beyond_reach
 from deflou.measurement.operators import Operator
 from deflou.measurement.pixels import Pixels
+from deflou.points.finding import without_bright_points
+from deflou.points.records import Points
 from deflou.priors.prior import Posterior
 from deflou.restoration.plan import Plan, likelihoods
 from deflou.restoration.tiling import Tile
@@ -40,12 +42,13 @@ class Layer(Enum):
 class Task:
     """One tile of one band, without its pixels.
 
-    `index` is where the result goes in the whole array. The `seed` makes random results independent
-    of the order of work.
+    `band` is its number, and `index` is where the result goes in the whole array. The `seed` makes
+    random results independent of the order of work.
     """
 
     plan: Plan
     tile: Tile
+    band: int
     index: Index
     periodic: bool
     seed: tuple[int, ...]
@@ -67,8 +70,25 @@ class Piece:
         self.posterior = posterior
         self._device = device
 
-    @cached_property
+    @property
     def likelihood(self) -> Likelihood | None:
+        """That of the light which the prior restores: all of it, or what the `points` leave."""
+        return self._layers[0]
+
+    @property
+    def points(self) -> Points | None:
+        """The bright point sources, if the prior leaves any."""
+        return self._layers[1]
+
+    @cached_property
+    def _layers(self) -> tuple[Likelihood | None, Points | None]:
+        if self.whole_likelihood is None or not self.plan.prior.leaves_points:
+            return self.whole_likelihood, None
+        rest, points = without_bright_points(self.whole_likelihood)
+        return rest, points if len(points) else None
+
+    @cached_property
+    def whole_likelihood(self) -> Likelihood | None:
         """``None`` if there is nothing to restore: the band is constant, or no pixel is good."""
         plan = self.plan
         if plan.noise is None or not self.patch.good_share:
@@ -112,8 +132,11 @@ class Piece:
         errors: Iterator[Array | float] = repeat(0.0)
         if solved is not None:
             errors = self.plan.prior.errors(*solved, self.rng(2))
-        draws = (self._image(error) for error in islice(errors, count))
-        return np.array([draw[self.task.tile.kept] for draw in draws])
+        draws, rng = [], self.rng(4)
+        for error in islice(errors, count):
+            points = self.points and self.points.drawn(rng)
+            draws.append(self._drawn(error, points)[self.task.tile.kept])
+        return np.array(draws)
 
     def rng(self, purpose: int) -> np.random.Generator:
         """Return the tile's own generator for one purpose."""
@@ -126,14 +149,17 @@ class Piece:
     @cached_property
     def _unknown(self) -> Array | None:
         """The pixels that get no estimate: filled ones, and those of wide holes."""
-        holes = self.patch.bad if self.likelihood is None else self.likelihood.bad
+        holes = self.patch.bad if self.whole_likelihood is None else self.whole_likelihood.bad
         if holes is None:
             return None
         return either(beyond_reach(holes, self.plan.model.psf), self.patch.filled)
 
-    def _image(self, error: Array | float = 0.0) -> Array:
+    def _image(self) -> Array:
+        return self._drawn(0.0, self.points)
+
+    def _drawn(self, error: Array | float, points: Points | None) -> Array:
         patch, unknown = self.patch, self._unknown
-        image = self._estimate(error)
+        image = self._estimate(error, points)
         if unknown is not None and patch.saturated is not None:
             bounded = unknown & patch.saturated  # there is no estimate, but the bound holds
             image[bounded] = np.maximum(image[bounded], patch.data[bounded])
@@ -144,13 +170,17 @@ class Piece:
             np.copyto(image, patch.data, "unsafe", where=patch.filled)
         return image
 
-    def _estimate(self, error: Array | float) -> Array:
+    def _estimate(self, error: Array | float, points: Points | None) -> Array:
         patch, solved, offset = self.patch, self.solve(), self.plan.units.offset
         if solved is None:
             lost = self._mask() if patch.saturated is None else self._mask() & ~patch.saturated
             return np.where(lost, offset, patch.data).astype(self._dtype)
         operator, _, posterior = solved
-        image = self._outward(operator.frame.crop(posterior.scene + error))
+        resolution, periodic = self.plan.resolution, self.task.periodic
+        scene = resolution.of_light(operator.frame.crop(posterior.scene + error), periodic)
+        if points is not None:
+            scene = scene + resolution.of_points(points, scene.shape, periodic)
+        image = self._outward(scene)
         image += offset
         return image
 
@@ -158,8 +188,15 @@ class Piece:
         solved = self.solve()
         if solved is None:
             return self._outward(0.0, self._unknown)
-        std = self.plan.prior.std(*solved, self.rng(1))
-        return self._outward(solved[0].frame.crop(std), self._unknown)
+        prior, resolution, periodic = self.plan.prior, self.plan.resolution, self.task.periodic
+        crop = solved[0].frame.crop
+        std = crop(prior.std(*solved, self.rng(1)))
+        if resolution.fwhm:
+            errors = map(crop, prior.errors(*solved, self.rng(2)))
+            std = np.sqrt(resolution.variance_of_light(std, errors, periodic))
+        if self.points is not None:
+            std = np.sqrt(std**2 + resolution.variance_of_points(self.points, std.shape, periodic))
+        return self._outward(std, self._unknown)
 
     def _residual(self) -> Array:
         solved = self.solve()
@@ -170,12 +207,13 @@ class Piece:
         return self._outward(residual * self._exposure, self.patch.bad)
 
     def _noise_std(self) -> Array:
-        variance = 0.0 if self.likelihood is None else self.likelihood.fixed_variance
+        variance = 0.0 if self.whole_likelihood is None else self.whole_likelihood.fixed_variance
         return self._outward(np.sqrt(variance) * self._exposure)
 
     @property
     def _exposure(self) -> Array | float:
-        relative = 1.0 if self.likelihood is None else self.likelihood.observation.exposure
+        likelihood = self.whole_likelihood
+        relative = 1.0 if likelihood is None else likelihood.observation.exposure
         return relative * self.plan.units.exposure
 
     def _mask(self) -> Array:

@@ -1,7 +1,7 @@
 """One band's model, with what its tiles must know of the band as a whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from deflou.measurement.observation import Observation
 from deflou.priors.field import GaussianField
 from deflou.priors.prior import Prior
 from deflou.restoration.model import BandModel
+from deflou.restoration.resolution import Resolution
 
 _SINGLE_PRECISION = 2e-4  # float32 serves while the noise exceeds this share of the largest value
 
@@ -36,6 +37,7 @@ class Plan:
         The model's, adapted to the band.
     divergence : GaussianField or None
         The field that holds the estimate back when the divergence is a data term.
+    resolution : Resolution
     comparisons, notes
         How the model came about.
     """
@@ -45,6 +47,7 @@ class Plan:
     units: Units
     prior: Prior
     divergence: GaussianField | None = None
+    resolution: Resolution = field(default_factory=Resolution)
     comparisons: tuple[Selection, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -64,8 +67,8 @@ class Plan:
         noise = units.inward(model.noise)
         tiles = survey.tiles(model.psf)
         prior = model.prior.adapted(likelihoods(tiles, noise))
-        field = rough_field(filled_in(tiles, rng), noise) if data_term == "divergence" else None
-        return cls(model, survey.defects, units, prior, field, notes=tuple(survey.defects.notes))
+        held = rough_field(filled_in(tiles, rng), noise) if data_term == "divergence" else None
+        return cls(model, survey.defects, units, prior, held, notes=tuple(survey.defects.notes))
 
     @property
     def noise(self) -> Noise | None:

@@ -6,6 +6,7 @@ from deflou.measurement.blurs import PsfsLike
 from deflou.measurement.inputs import ChannelAxis, ImageLike, checked_image
 from deflou.psf.prepare import Oversampling
 from deflou.restoration.job import Job
+from deflou.restoration.resolution import ResolutionLike
 from deflou.restoration.result import Restoration
 from deflou.restoration.settings import ModelLike, PriorLike, Settings
 from deflou.spectra import Spectrum
@@ -18,6 +19,7 @@ def restore(
     prior: PriorLike = "auto",
     noise: NoiseName | Spectrum | str = "auto",
     model: ModelLike | None = None,
+    resolution: ResolutionLike | None = None,
     boundary: Boundary = "unknown",
     mask: ImageLike | None = None,
     variance: ImageLike | None = None,
@@ -55,6 +57,9 @@ def restore(
     model : Model, str or Path, optional
         An earlier result's `model`, or the file that it was saved to, in place of `psf`, `prior`
         and `noise`. Nothing is fitted again.
+    resolution : float or tuple of float, optional
+        A FWHM in pixels, or one for each axis. Each point of the scene becomes a Gaussian of that
+        width, and `std` follows. By default the result is as sharp as the data allow at each place.
     boundary : {"unknown", "periodic"}
         Whether light from outside the frame is blurred into it, or the blur wraps around.
     mask : array of bool, optional
@@ -111,6 +116,7 @@ def restore(
         prior=prior,
         noise=noise,
         model=model,
+        resolution=resolution,
         boundary=boundary,
         data_term=data_term,
         max_memory=max_memory,

@@ -15,8 +15,11 @@ from deflou.restoration.cluster import LazyJob
 from deflou.restoration.job import Job
 from deflou.restoration.model import Model
 from deflou.restoration.piece import Layer
+from deflou.restoration.source_table import require_blur, table_of
 
 if TYPE_CHECKING:
+    from astropy.table import Table
+
     from deflou.similarity.residual import ResidualCheck
 
 
@@ -60,6 +63,19 @@ class Restoration(Shown):
         """The pixels not taken at their value: masked, NaN, outlying, saturated or filled."""
         return _as_given(self._source.assemble(Layer.MASK), self.job)
 
+    @cached_property
+    def sources(self) -> "Table":
+        """The point sources, from the brightest down, as an astropy ``Table``.
+
+        They are fitted to the data, whatever the prior, so their fluxes are not shrunk. The columns
+        are ``y`` and ``x`` (and ``z``), as indices with whole numbers at the pixels' centres;
+        ``flux``; the ``_std`` of each; ``width``, over the PSF's; ``masked``, if the core has a
+        pixel in `mask`; and, where they apply, ``channel``, ``ra`` and ``dec``.
+        """
+        require_blur([plan.model.psf for plan in self.job.plans])
+        unit = getattr(self.image, "unit", None)
+        return table_of(self._source.rows(), self.job.image, unit)
+
     @property
     def model(self) -> Model:
         """The PSF, the noise and the prior as used, to save or to restore other images with."""
@@ -97,7 +113,7 @@ class Restoration(Shown):
         return self.job.notes
 
     def sample(self, count: int = 1) -> Array:
-        """Draw from the posterior of a Gaussian or a sampled prior.
+        """Draw images that the data allow as well as they do `image`.
 
         Measure anything on each draw, such as a flux in an aperture, to get its error bar.
 
@@ -114,7 +130,7 @@ class Restoration(Shown):
         --------
         >>> import deflou
         >>> data = deflou.simulate((48, 48), "airy:fwhm=3")
-        >>> deflou.restore(data.image, data.psf, prior="gaussian").sample(5).shape
+        >>> deflou.restore(data.image, data.psf).sample(5).shape
         (5, 48, 48)
         """
         require_count("count", count)

@@ -11,6 +11,7 @@ from deflou.core.errors import InputError, require_choice
 from deflou.priors.names import PRIORS
 from deflou.priors.prior import Prior
 from deflou.restoration.model import Model
+from deflou.restoration.resolution import ResolutionLike
 from deflou.spectra import SPECTRA, Spectrum, as_spectrum
 
 #: A name among `PriorName`, a spectrum or its text, or a prior of the user's own.
@@ -25,6 +26,7 @@ class Settings:
     prior: PriorLike = "auto"
     noise: Spectrum | str = "auto"
     model: ModelLike | None = None
+    resolution: ResolutionLike | None = None
     boundary: Boundary = "unknown"
     data_term: DataTerm = "quadratic"
     max_memory: int | None = None

@@ -35,7 +35,8 @@ def halo(plan: Plan) -> Array:
     """Return how far a tile's edge disturbs the result, along each axis."""
     psf = plan.model.psf
     blur = 2 * np.array(reach(psf, 0.02)) if psf.ndim < 3 else np.array(reach(psf, 0.2))
-    return _aligned(blur + _CONTEXT[psf.ndim])
+    smoothing = np.ceil(3 * plan.resolution.widths).astype(int) if plan.resolution.fwhm else 0
+    return _aligned(blur + smoothing + _CONTEXT[psf.ndim])
 
 
 def default_memory(shape: Shape, plan: Plan) -> int:

@@ -98,9 +98,12 @@ def unroll(operator: Operator, likelihood: Likelihood, floor: float, network: St
         proposals = Proposals(scene - floor, slopes, local, bands, mobility)
         change, mobility = network.blend(proposals, surroundings)
         scene, mobility = fit.calmed(scene + change), abs(fit.calmed(mobility))
-    local, residual = fit.local_steps(scene, mobility, _LAST_STEPS)
-    restored: Array = scene + fit.calmed(local) + fit.missing_flux(residual, mobility)
-    return restored
+    return fit.settled(scene, mobility)
+
+
+def settled(operator: Operator, likelihood: Likelihood, scene: Array, mobility: Array) -> Array:
+    """Return the scene after the last steps towards the data, which need no network."""
+    return _Fit.of(operator, likelihood).settled(scene, mobility)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +167,11 @@ class _Fit:
             beyond = likelihood.residual(expected + start - residual)
             trusted = namespace(scene).where(likelihood.clipped, beyond, trusted)
         return moved, trusted
+
+    def settled(self, scene: Array, mobility: Array) -> Array:
+        local, residual = self.local_steps(scene, mobility, _LAST_STEPS)
+        restored: Array = scene + self.calmed(local) + self.missing_flux(residual, mobility)
+        return restored
 
     def calmed(self, scene: Array) -> Array:
         """Smooth the scene deep in saturated regions, where no data would correct its detail."""

@@ -1,0 +1,1 @@
+"""Point sources at free positions: found, fitted to the data, and drawn into a scene."""

@@ -1,0 +1,152 @@
+"""The image of a source at any place and of any small width, in a box about its pixel.
+
+The PSF is moved and widened by a filter of nine taps along each axis, which has the first nine
+moments of the source's Gaussian. For a point this is Lagrange's interpolation.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from math import prod
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from deflou.core.arrays import Array, Shape
+from deflou.core.grid import along
+from deflou.measurement.observation import reach
+from deflou.points.records import Points
+
+_REACH = 4
+_ORDERS = np.arange(2 * _REACH + 1)
+_FROM_MOMENTS = np.linalg.inv(np.vander(np.arange(-_REACH, _REACH + 1.0), increasing=True))
+_KNEE = 0.005  # the share of the PSF's peak below which its stretch is linear
+_WIDEST = 2.5  # the variance that so few taps can give
+
+
+def taps(points: Points, derivative: int = 0) -> Array:
+    """Return the filters, of shape (axes, sources, taps), or their derivative by the place."""
+    offset = (points.place - points.pixel).T
+    variance = np.clip(points.variance.T, -_WIDEST, _WIDEST)
+    moments = [np.ones_like(offset), offset]
+    for order in _ORDERS[2:]:
+        moments.append(offset * moments[-1] + (order - 1) * variance * moments[-2])
+    values = np.stack(moments, -1)
+    for _ in range(derivative):
+        values = _ORDERS * np.roll(values, 1, -1)
+    filters: Array = values @ _FROM_MOMENTS
+    return filters
+
+
+def _kernel(filters: Sequence[Array], term: tuple[int, ...]) -> Array:
+    """Multiply the axes' filters out, each derived as often as `term` names its axis."""
+    ndim, count, _ = filters[0].shape
+    kernel = np.ones((count, 1))
+    for axis in range(ndim):
+        line = filters[term.count(axis)][axis]
+        kernel = (kernel[:, :, None] * line[:, None]).reshape(count, -1)
+    return kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Stamps:
+    """A PSF's boxes, which reach about two FWHM from their middle. Each is flattened."""
+
+    psf: Array
+
+    @cached_property
+    def radii(self) -> Array:
+        """How far a box reaches along each axis."""
+        core = np.array(reach(self.psf**2, 0.01))
+        radii: Array = np.maximum(core + np.minimum(core + 2, 8), 4)
+        return radii
+
+    @cached_property
+    def offsets(self) -> Array:
+        """The coordinates of a box's pixels, of shape (pixels, axes)."""
+        offsets: Array = np.indices(self.shape).reshape(len(self.shape), -1).T - self.radii
+        return offsets
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of a box."""
+        return tuple((2 * self.radii + 1).tolist())
+
+    @cached_property
+    def centred(self) -> Array:
+        """The image of a point at the centre of its pixel."""
+        return self._cut(self.radii).ravel()
+
+    @cached_property
+    def variances(self) -> Array:
+        """Those of the PSF's core along each axis; the square of a Gaussian has half its own."""
+        weights = self.centred**2
+        mean = np.average(self.offsets, 0, weights)
+        variances: Array = 2 * np.average((self.offsets - mean) ** 2, 0, weights)
+        return np.maximum(variances, 0.3)
+
+    @property
+    def pairs(self) -> list[tuple[int, ...]]:
+        """The pairs of axes, as the second derivatives follow each other."""
+        return list(combinations_with_replacement(range(self.psf.ndim), 2))
+
+    def images(self, points: Points, order: int) -> Array:
+        """Return the images of unit flux, and their derivatives by the place up to this order.
+
+        The shape is (sources, terms, pixels).
+        """
+        filters = [taps(points, derivative) for derivative in range(order + 1)]
+        terms = [(), *((axis,) for axis in range(self.psf.ndim)), *self.pairs]
+        kernels = [_kernel(filters, term) for term in terms if len(term) <= order]
+        flat = np.stack(kernels, 1).reshape(-1, len(self._under_taps))
+        images: Array = (flat @ self._under_taps).reshape(len(points), len(kernels), -1)
+        if self.is_aliased:
+            images[:, 0] += self.aliases(points)
+        return images
+
+    @cached_property
+    def is_aliased(self) -> bool:
+        """Whether the PSF is smoother in a logarithmic stretch, as an undersampled one is."""
+        ratio = self._cut(self.radii + _REACH) / self._knee
+        plain = stretched = 0.0
+        for axis in range(ratio.ndim):
+            slope = np.hypot(1, ratio[along(axis, slice(_REACH, -_REACH))])
+            plain += np.sum(np.diff(ratio, 2 * _REACH, axis) ** 2)
+            stretched += np.sum((slope * np.diff(np.arcsinh(ratio), 2 * _REACH, axis)) ** 2)
+        return bool(stretched < plain)
+
+    def aliases(self, points: Points) -> Array:
+        """Return what interpolation in that stretch adds to each image. It changes no flux."""
+        kernel = _kernel([taps(Points.at(points.place))], ())
+        plain = kernel @ self._under_taps
+        better = np.sinh(kernel @ self._stretched)
+        aliases: Array = better * (plain.sum(1) / better.sum(1))[:, None] - plain
+        return aliases
+
+    def moved(self, images: Array, shifts: Array) -> Array:
+        """Return the sources' images as they fall in the boxes that lie `shifts` away."""
+        at = self.offsets + (self.radii + shifts)[:, None]
+        inside = ((at >= 0) & (at < self.shape)).all(-1)
+        index = np.ravel_multi_index(tuple(np.moveaxis(at, -1, 0)), self.shape, "clip")
+        moved: Array = np.take_along_axis(images, index[:, None], 2) * inside[:, None]
+        return moved
+
+    @cached_property
+    def _knee(self) -> float:
+        return _KNEE * float(self.psf.max())
+
+    @cached_property
+    def _stretched(self) -> Array:
+        stretched: Array = np.arcsinh(self._under_taps / self._knee)
+        return stretched
+
+    @cached_property
+    def _under_taps(self) -> Array:
+        windows = sliding_window_view(self._cut(self.radii + _REACH), self.shape)
+        return np.flip(windows, tuple(range(self.psf.ndim))).reshape(-1, prod(self.shape))
+
+    def _cut(self, radii: Array) -> Array:
+        padded = np.pad(self.psf.astype(float), np.c_[radii, radii])
+        sides = zip(self.psf.shape, radii, strict=True)
+        return padded[tuple(slice(n // 2, n // 2 + 2 * radius + 1) for n, radius in sides)]
