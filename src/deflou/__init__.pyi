@@ -25,8 +25,8 @@ from .similarity.estimators import cross_entropy as cross_entropy
 from .similarity.estimators import entropy as entropy
 from .similarity.estimators import kl_divergence as kl_divergence
 from .similarity.estimators import mutual_information as mutual_information
+from .similarity.findings import ResidualCheck as ResidualCheck
 from .similarity.images import Comparison as Comparison
-from .similarity.residual import ResidualCheck as ResidualCheck
 from .simulation.simulating import Simulation as Simulation
 from .simulation.simulating import simulate as simulate
 from .simulation.sky import Sky as Sky

@@ -6,24 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deflou.core.arrays import Array, Index, Shape, thinned
+from deflou.core.arrays import Array, Index, Region, Shape, thinned
 from deflou.core.errors import InputError
 from deflou.core.grid import frequencies, spectral_mean, whole
 from deflou.measurement.inputs import ChannelAxis, ImageLike, checked_image
 from deflou.measurement.pixels import Image
-from deflou.similarity.residual import SIGNIFICANT, Colour, Finding, ResidualCheck, any_of, examine
+from deflou.measurement.sky import sky_coordinates
+from deflou.similarity.findings import Finding, ResidualCheck
+from deflou.similarity.residual import Colour, any_of, examine
 from deflou.spectra import Spectrum, as_spectrum
 
 FITTED_SLACK = 0.04  # the share by which a fitted variance may fall short
+_SIGNIFICANT = 0.05
 _MOST_FINDINGS = 20
 
 
 class Part(NamedTuple):
-    """A channel or a tile: where it lies in the whole, what it holds, and its map."""
+    """A channel or a tile: where it lies in the whole, what it holds, its map, and its sums."""
 
     where: Index
     findings: list[Finding]
-    strongest: Array
+    strongest: Array | None
+    squares: float
+    pixels: int
 
 
 def check_residual(
@@ -63,7 +68,7 @@ def check_residual(
     >>> residual = np.random.default_rng(0).normal(size=(64, 64))
     >>> residual[20:23, 40:43] += 3
     >>> print(check_residual(residual, noise_std=1).verdict)
-    Structure is left in the residual (p < 1e-06): a bright spot at (21, 41), on a scale of 1.5 px.
+    Structure is left in the residual (p < 1e-06): a bright spot at y=21, x=41, ...
     """
     image = checked_image(residual, mask=mask, std=noise_std, channel_axis=channel_axis)
     return check_image(image, noise)
@@ -81,9 +86,9 @@ def check_image(image: Image, noise: Spectrum | str) -> ResidualCheck:
     for band in image.bands:
         read = band.read()
         variance = read.variance
-        values = (
-            read.data.astype(float) if read.bad is None else np.where(read.bad, np.nan, read.data)
-        )
+        values = read.data.astype(float)
+        if read.bad is not None:
+            values[read.bad] = np.nan
         if np.isnan(values).all():
             raise InputError("the residual has no good pixel with a positive noise_std")
         if variance is None:
@@ -92,31 +97,65 @@ def check_image(image: Image, noise: Spectrum | str) -> ResidualCheck:
         else:
             scaled, slack = values / np.sqrt(variance), 0.0
         parts.append(examined(band.index(whole(band.shape)), scaled, colour, slack))
-    return combined(image.shape, parts)
+    return combined(parts, image.shape, image)
 
 
-def examined(where: Index, scaled: Array, colour: Colour, slack: float) -> Part:
+def examined(
+    where: Index, scaled: Array, colour: Colour, slack: float, quick: bool = False
+) -> Part:
     """Examine a residual that is in units of the noise, and NaN at bad pixels."""
     bad = np.isnan(scaled)
     values = np.where(bad, 0, np.clip(scaled, -1e12, 1e12))
-    findings, strongest = examine(values, 1 - bad.mean(), colour, slack)
+    findings, strongest = examine(values, 1 - bad.mean(), colour, slack, quick)
     strongest[bad] = np.nan
-    return Part(where, findings, strongest)
+    findings = [_sized(finding, scaled) for finding in findings]
+    squares = float(np.sum(values**2, dtype=float))
+    return Part(where, findings, None if quick else strongest, squares, int(np.sum(~bad)))
 
 
-def combined(shape: Shape, parts: Iterable[Part]) -> ResidualCheck:
-    """Make one check from those of channels and tiles, with positions in the whole array."""
+def around(finding: Finding) -> Region:
+    """Return the pixels of a finding that has a position."""
+    assert finding.position is not None
+    reach = int(finding.scale)
+    return tuple(slice(max(at - reach, 0), at + reach + 1) for at in finding.position)
+
+
+def combined(parts: Iterable[Part], shape: Shape, image: Image | None = None) -> ResidualCheck:
+    """Make one check from those of channels and tiles, with a map of this `shape`.
+
+    Positions are those in the whole array, and `image` knows its axes and its sky.
+    """
     strongest = np.full(shape, np.nan, np.float32)
     findings: list[Finding] = []
-    count = 0
+    count, squares, pixels = 0, 0.0, 0
     for part in parts:
-        strongest[part.where] = part.strongest
+        if part.strongest is not None:
+            strongest[part.where] = part.strongest
         findings += [_placed(finding, part.where) for finding in part.findings]
-        count += 1
-    findings.sort(key=lambda finding: finding.p_value)
+        count, squares, pixels = count + 1, squares + part.squares, pixels + part.pixels
     findings = [replace(f, p_value=float(any_of(f.p_value, count))) for f in findings]
-    kept = tuple(finding for finding in findings if finding.p_value < SIGNIFICANT)
-    return ResidualCheck(findings[0].p_value if findings else 1.0, strongest, kept[:_MOST_FINDINGS])
+    findings.sort(key=_rank)
+    kept = [finding for finding in findings if finding.p_value < _SIGNIFICANT][:_MOST_FINDINGS]
+    return ResidualCheck(
+        p_value=min((finding.p_value for finding in findings), default=1.0),
+        map=strongest,
+        findings=tuple(_named(finding, image) for finding in kept),
+        over_noise=(squares / pixels) ** 0.5 if pixels else 0.0,
+    )
+
+
+def _rank(finding: Finding) -> tuple[float, float]:
+    """Among those that are beyond doubt, the largest comes first."""
+    return max(finding.p_value, 1e-12), -(finding.over_noise or 0)
+
+
+def _sized(finding: Finding, scaled: Array) -> Finding:
+    if finding.position is None:
+        return finding
+    values = scaled[around(finding)]
+    values = values[~np.isnan(values)]
+    size = float(np.sqrt(np.mean(values.astype(float) ** 2))) if len(values) else None
+    return replace(finding, over_noise=size)
 
 
 def _placed(finding: Finding, where: Index) -> Finding:
@@ -125,6 +164,19 @@ def _placed(finding: Finding, where: Index) -> Finding:
     inner = iter(finding.position)
     position = tuple(i.start + next(inner) if isinstance(i, slice) else i for i in where)
     return replace(finding, position=position)
+
+
+def _named(finding: Finding, image: Image | None) -> Finding:
+    if finding.position is None:
+        return finding
+    count = len(finding.position)
+    channels = () if image is None else image.channel_axes
+    letters = iter("zyx"[len(channels) - count :])
+    axes = tuple("channel" if axis in channels else next(letters) for axis in range(count))
+    if image is None or image.celestial is None:
+        return replace(finding, axes=axes)
+    ra, dec = map(float, sky_coordinates(image.celestial, *finding.position[-2:]))
+    return replace(finding, axes=axes, sky=None if np.isnan(ra) else (ra, dec))
 
 
 def _estimated_std(values: Array, colour: Colour) -> float:

@@ -41,7 +41,10 @@ def restore(
     save_model: Path | None = None,
     boundary: Boundary = "unknown",
     data_term: DataTerm = "quadratic",
+    resolution: str | None = None,
     std_output: Path | None = None,
+    residual_output: Path | None = None,
+    sources: Path | None = None,
     uncertainty: Annotated[bool, Parameter(negative="--no-uncertainty")] = True,
     clip: bool = False,
     max_memory: str | None = None,
@@ -68,10 +71,17 @@ def restore(
         Whether light from outside is blurred into the frame, or the blur wraps around.
     data_term
         Whether to add the wavelet divergence to the quadratic misfit.
+    resolution
+        The FWHM of the Gaussian that each point becomes: in pixels, or as 0.2arcsec or 120nm. For a
+        volume it may be one for each axis, such as 400nm,120nm,120nm.
     std_output
         Write the uncertainty to this file too.
+    residual_output
+        Write the data less the result blurred again to this file.
+    sources
+        Write the table of point sources to this .csv or .ecsv file; for several images, a folder.
     uncertainty
-        Put the uncertainty in a FITS output.
+        Put the uncertainty and the table of point sources in a FITS output.
     clip
         Let a PNG output clip the values that it cannot hold.
     max_memory
@@ -96,8 +106,8 @@ def restore(
         max_memory=memory,
         rng=results.seed,
     )
-    restorer = Restorer(given.sources(), settings, model, uncertainty, scheduler)
-    targets = Targets(output, std_output, save_model)
+    restorer = Restorer(given.sources(), settings, model, uncertainty, scheduler, resolution)
+    targets = Targets(output, std_output, save_model, residual_output, sources)
     if len(images) > 1 or (output.is_dir() and output.suffix != ".zarr"):
         run_each(restorer, images, targets, results, clip)
     else:

@@ -15,6 +15,7 @@ from deflou.pipeline.outcome import Outcome, Outputs
 from deflou.pipeline.restore_files import Restorer, Targets
 
 _MISTAKES = (InputError, OSError, MemoryError)
+_TEXT_SUFFIXES = (".html", ".json", ".csv", ".ecsv")
 
 
 def run(work: Callable[[Outputs], Outcome], results: Results, clip: bool = False) -> None:
@@ -33,15 +34,20 @@ def run_each(
     files = [_output_name(name) for name in names]
     if len(set(files)) < len(files):
         raise InputError(f"two inputs would both be written as {max(files, key=files.count)}")
-    needed = [x for x in (folders.image, folders.std, folders.model, results.report) if x]
+    needed = [folder for folder in (*folders.paths, results.report) if folder]
     for folder in needed:
-        if not folder.is_dir() and (suffix_of(folder) or folder.suffix in (".html", ".json")):
+        if not folder.is_dir() and (suffix_of(folder) or folder.suffix in _TEXT_SUFFIXES):
             raise InputError(f"several images need a folder for their results, got {folder}")
     answers: list[dict[str, object]] = []
     for name, file in zip(names, files, strict=True):
-        std = folders.std and folders.std / file
-        model = folders.model and folders.model / f"{file}.json"
-        work = partial(restorer.run, name, Targets(folders.image / file, std, model))
+        targets = Targets(
+            folders.image / file,
+            std=folders.std and folders.std / file,
+            model=folders.model and folders.model / f"{file}.json",
+            residual=folders.residual and folders.residual / file,
+            sources=folders.sources and folders.sources / f"{file}.ecsv",
+        )
+        work = partial(restorer.run, name, targets)
         own = replace(results, report=results.report and results.report / f"{file}.html")
         try:
             for folder in needed:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from math import prod
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.io import fits
@@ -28,6 +29,9 @@ from deflou.io.image_file import (
 from deflou.io.output import Extension, Writer, reserve, write_into
 from deflou.measurement.inputs import stated_saturation
 from deflou.measurement.pixels import loaded
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 _UNCERTAINTIES: dict[str, UncertaintyKind] = {
     "StdDevUncertainty": "std", "UNCERT": "std", "ERR": "std",
@@ -84,6 +88,7 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
         header=header,
         flags=flags,
         saturation=stated_saturation(header, data),
+        celestial=fits_header.celestial_of(header) if min(shape[-2:]) > 1 else None,
     )
 
 
@@ -208,6 +213,13 @@ class FitsWriter(Writer):
         own = self.contents.layers[layer]
         big_endian = own.dtype.newbyteorder(">")
         write_into(self.path, self.offsets[layer], big_endian, own.shape, index, values)
+
+    def add_table(self, name: str, table: "Table") -> None:
+        with warnings.catch_warnings():  # of a unit that FITS does not know
+            warnings.simplefilter("ignore")
+            hdu = fits.table_to_hdu(table)
+        hdu.name = name
+        fits.append(self.path, hdu.data, hdu.header, verify=False)
 
     def finish(self) -> None:
         self._append_comparisons()

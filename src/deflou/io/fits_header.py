@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from astropy.io.fits import Header
@@ -18,8 +19,10 @@ _CHANNELS = (
 _SCALE_KEYS = ("SECPIX", "PIXSCALE", "PIXELSCL", "PIXSCAL1")  # arcseconds per pixel
 _ARCSEC_PER_DEGREE = 3600
 # These cards refer to tables in other extensions, or hold polynomials for two axes only.
-_DISTORTIONS = ("CPDIS", "CQDIS", "D2IM", "DP1", "DP2", "AXISCORR", "A_", "B_", "AP_", "BP_")
-_ONE_BAND_ONLY = ("BMAJ", "BMIN", "BPA", "BAND", "FILTER", "DFAXES")
+_TABLES = ("CPDIS", "CQDIS", "D2IM", "DP1", "DP2", "AXISCORR")
+_DISTORTIONS = (*_TABLES, "A_", "B_", "AP_", "BP_")
+_BEAM = ("BMAJ", "BMIN", "BPA")
+_ONE_BAND_ONLY = (*_BEAM, "BAND", "FILTER", "DFAXES")
 
 
 def axes_of(header: Header, ndim: int) -> str:
@@ -68,6 +71,25 @@ def beam_of(header: Header) -> Gaussian | None:
     return Gaussian(float(widths[0]), float(widths[1] / widths[0]), float(angle))
 
 
+def with_beam(header: Header, fwhm: Sequence[float]) -> Header:
+    """Return a copy that states this Gaussian, whose widths are in pixels; without any, no beam."""
+    stated = header.copy()
+    for key in _BEAM:
+        stated.remove(key, ignore_missing=True, remove_all=True)
+    if len(fwhm) < 2 or (matrix := _sky_matrix(header)) is None:
+        return stated
+    directions, widths, _ = np.linalg.svd(matrix * [fwhm[-1], fwhm[-2]])
+    stated["BMAJ"], stated["BMIN"] = (widths / _ARCSEC_PER_DEGREE).tolist()
+    is_round = widths[0] < (1 + 1e-6) * widths[1]
+    stated["BPA"] = 0.0 if is_round else float(np.degrees(np.arctan2(*directions[:, 0])) % 180)
+    return stated
+
+
+def celestial_of(header: Header) -> WCS | None:
+    """Return the first two axes' sky coordinates, with a polynomial distortion if it is usable."""
+    return _celestial(header, _TABLES) or _celestial(header)
+
+
 def sky_offset(first: Header | None, second: Header | None, shape: Shape) -> float:
     """Measure how many pixels apart two headers put the corners; 0 without sky coordinates."""
     a, b = (None if header is None else _celestial(header) for header in (first, second))
@@ -101,11 +123,11 @@ def _number(header: Header, key: str) -> float:
     return float(value) if isinstance(value, int | float) and np.isfinite(value) else 0.0
 
 
-def _celestial(header: Header) -> WCS | None:
-    """Return the first two axes' sky coordinates, without distortion, if they are usable."""
+def _celestial(header: Header, ignored: tuple[str, ...] = _DISTORTIONS) -> WCS | None:
+    """Return the first two axes' sky coordinates, without some cards, if they are usable."""
     if "CTYPE1" not in header:
         return None
-    linear = Header([card for card in header.cards if not card.keyword.startswith(_DISTORTIONS)])
+    linear = Header([card for card in header.cards if not card.keyword.startswith(ignored)])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

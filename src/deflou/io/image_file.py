@@ -18,6 +18,7 @@ from deflou.psf import Gaussian
 
 if TYPE_CHECKING:
     from astropy.io.fits import Header
+    from astropy.wcs import WCS
 
 UncertaintyKind = Literal["variance", "std", "inverse_variance"]
 LARGEST = 1 << 38  # pixels in a file that is read piecewise
@@ -51,6 +52,8 @@ class ImageFile:
     beam : Gaussian or None
         The PSF that a FITS header states.
     header : astropy.io.fits.Header or None
+    celestial : astropy.wcs.WCS or None
+        The sky coordinates of the last two axes.
     """
 
     data: Array
@@ -64,6 +67,7 @@ class ImageFile:
     header: "Header | None" = None
     flags: Flags | None = None
     saturation: float | None = None
+    celestial: "WCS | None" = None
 
     @property
     def channel_axes(self) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from deflou.core.arrays import Array, Index, Precision, Shape
 from deflou.core.errors import InputError
 from deflou.evidence.scores import Summary
 from deflou.io.image_file import ImageFile
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,10 @@ class Writer:
 
     def record(self, piece: int) -> None:
         """Remember that all layers of a piece are written."""
+
+    def add_table(self, name: str, table: "Table") -> None:
+        """Add a table after the layers, to a format that is `layered`."""
+        raise NotImplementedError
 
     def finish(self) -> None:
         """Complete the file."""

@@ -102,8 +102,7 @@ def checked_image(
     )
     device = cast(Array, image) if on_device(image) else None
     exposure_unit = exposure.unit if isinstance(exposure, NDData | _Quantity) else None
-    on_sky = not {len(data.shape) - 2, len(data.shape) - 1} & set(axes)
-    checked = Image(pixels, axes, unit, device, exposure_unit, celestial if on_sky else None)
+    checked = Image(pixels, axes, unit, device, exposure_unit).on_sky(celestial)
     if isinstance(own_mask, np.ndarray) and own_mask.any():
         return checked.without(own_mask)
     return checked

@@ -221,6 +221,12 @@ class Image:
         """The lengths of the other axes."""
         return tuple(n for axis, n in enumerate(self.shape) if axis not in self.channel_axes)
 
+    def on_sky(self, celestial: "WCS | None") -> "Image":
+        """Return the image with these coordinates, if its last two axes are no channels."""
+        last_two = {len(self.shape) - 2, len(self.shape) - 1}
+        fits = len(self.shape) > 1 and not last_two & set(self.channel_axes)
+        return replace(self, celestial=celestial) if fits else self
+
     def without(self, mask: Sliceable | None) -> "Image":
         """Return the image with more bad pixels; `mask` has the whole array's shape."""
         if mask is None:

@@ -1,13 +1,14 @@
 """Rank models of a file, compare two files, and check one."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 import deflou
 from deflou import report
+from deflou.checking.residuals import check_image
 from deflou.core.arrays import Array, result_type
 from deflou.core.choices import Boundary, Measure, Method, Neighbourhood
 from deflou.core.errors import InputError
@@ -20,6 +21,7 @@ from deflou.measurement.pixels import loaded
 from deflou.pipeline.outcome import Outcome, Outputs
 from deflou.pipeline.restore_files import Restorer
 from deflou.pipeline.sources import Opened, Sources, grey
+from deflou.restoration.fit_check import check_fit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,9 +149,6 @@ class FileComparer:
 
 def check_file(name: str, restorer: Restorer, picture: Path | None, outputs: Outputs) -> Outcome:
     """Check a residual; or, given a PSF or a model, restore the image and check its own."""
-    from deflou.checking.residuals import check_image  # numba takes a while to import
-    from deflou.restoration.fit_check import check_fit
-
     outputs.claim([_png(picture)], [name, *restorer.inputs])
     opened = restorer.open(name)
     require_size(opened.file.data.shape, 1 << 28)
@@ -162,8 +161,7 @@ def check_file(name: str, restorer: Restorer, picture: Path | None, outputs: Out
         noise = restorer.settings.noise
         found = check_image(opened.image, "white" if noise == "auto" else noise)
         outcome = Outcome(opened.notes)
-    outcome.notes.append(found.verdict)
-    outcome.values |= {"p_value": found.p_value, "findings": [asdict(x) for x in found.findings]}
+    outcome.add_check(found)
     shown = report.first_channel(found.map, opened.image.channel_axes, strongest=True)
     outputs.save_bytes(
         picture, lambda: report.map_picture(shown, "standard deviations", signed=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from deflou.evidence.scores import Summary
 from deflou.io import ImageFile, writer_for
 from deflou.io.formats import split_hdu
 from deflou.io.output import Contents, Extension, Writer
+from deflou.similarity.findings import ResidualCheck
 
 if TYPE_CHECKING:
     from deflou.report.page import Page
@@ -26,6 +27,12 @@ class Outcome:
     comparisons: list[Summary] = field(default_factory=list)
     values: dict[str, object] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
+
+    def add_check(self, check: ResidualCheck) -> None:
+        """Add a check's verdict and its figures."""
+        self.notes.append(check.verdict)
+        self.values["p_value"], self.values["over_noise"] = check.p_value, check.over_noise
+        self.values["findings"] = [asdict(finding) for finding in check.findings]
 
     def as_json(self) -> dict[str, object]:
         """Return the named figures, followed by the rest."""

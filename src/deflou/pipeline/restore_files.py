@@ -1,7 +1,6 @@
 """Restore one file, tile by tile."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,29 +8,37 @@ from importlib.metadata import version
 from pathlib import Path
 
 from deflou import report
-from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.io import ImageFile, writer_for
 from deflou.io.formats import split_hdu
-from deflou.io.output import Contents, Extension, Writer
+from deflou.io.output import Contents, Extension
+from deflou.pipeline.beams import Restated, fwhm_in_pixels
+from deflou.pipeline.gathering import TABLE_FORMATS, gather
 from deflou.pipeline.outcome import Outcome, Outputs
 from deflou.pipeline.sources import Opened, Sources
-from deflou.restoration.cluster import on_cluster
 from deflou.restoration.job import Job
 from deflou.restoration.model import Model
 from deflou.restoration.model_file import model_text, read_model
 from deflou.restoration.piece import Layer
 from deflou.restoration.result import Restoration
 from deflou.restoration.settings import Settings
+from deflou.restoration.source_table import require_blur
 
 
 @dataclass(frozen=True)
 class Targets:
-    """Where the image goes, and its uncertainty and its model if they are wanted too."""
+    """Where the image goes, and whatever else is wanted."""
 
     image: Path
     std: Path | None = None
     model: Path | None = None
+    residual: Path | None = None
+    sources: Path | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        """Those that are given."""
+        return [path for path in vars(self).values() if path]
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Restorer:
     model: Path | None = None
     uncertainty: bool = True
     scheduler: str | None = None
+    resolution: str | None = None
 
     @property
     def inputs(self) -> list[str | Path | None]:
@@ -57,33 +65,49 @@ class Restorer:
     def prepare(self, opened: Opened) -> tuple[Job, Outcome]:
         """Choose the model, and say what was found."""
         psf = None if self._saved is not None and not opened.blurs else opened.psf()
-        settings = replace(self.settings, model=self._saved)
+        fwhm = None if self.resolution is None else fwhm_in_pixels(self.resolution, opened)
+        settings = replace(self.settings, model=self._saved, resolution=fwhm)
         job = Job.prepare(opened.image, psf, opened.oversampling, settings)
         priors = [str(plan.prior) for plan in job.plans]
         return job, Outcome([*opened.notes, *job.notes], job.summaries(), {"prior": priors})
 
     def run(self, name: str, targets: Targets, outputs: Outputs) -> Outcome:
         """Restore the file `name`."""
-        outputs.claim([targets.image, targets.std, targets.model], [name, *self.inputs])
-        files = self._layers(targets)
+        outputs.claim(targets.paths, [name, *self.inputs])
+        files, wants_table = self._layers(targets), self._wants_table(targets)
         opened = self.open(name)
         for path in files:
             writer_for(path).check(opened.file)
         job, outcome = self.prepare(opened)
+        if targets.sources:
+            require_blur([plan.model.psf for plan in job.plans])
+        restated = Restated.of(opened.file, job, outcome.notes)
         identity = self._identity(name)
         with ExitStack() as stack:
             writers = {}
             for path, layers in files.items():
-                contents = _contents(job, opened.file, layers, outcome)
+                like = opened.file if layers == [Layer.RESIDUAL] else restated.file
+                contents = _contents(job, like, layers, outcome)
                 contents = replace(contents, identity=identity, clip=outputs.clip)
                 writer = stack.enter_context(outputs.writing(path, contents, outcome.notes))
                 writers[writer] = layers
-            self._write(job, writers, keep=outputs.report is not None and job.central is job)
+            keep = outputs.report is not None and job.central is job
+            gathered = gather(job, writers, restated, wants_table, self.scheduler, keep)
+            main, *_ = writers
+            if gathered.table is not None and main.layered:
+                main.add_table("SOURCES", gathered.table)
+        if gathered.table is not None:
+            outcome.values["sources"] = len(gathered.table)
+            outcome.notes.append(f"{len(gathered.table):,} point source(s) were measured.")
+            outputs.save_bytes(targets.sources, lambda: gathered.text(targets.sources))
         outputs.save_bytes(targets.model, lambda: model_text(job.model).encode("ascii"))
         flip = opened.file.header is not None
-        return outputs.finish(
+        outcome = outputs.finish(
             outcome, lambda: report.restoration_page(Restoration.of(job.central), name, flip, job)
         )
+        if gathered.check is not None:  # the report has a verdict of its own
+            outcome.add_check(gathered.check)
+        return outcome
 
     @cached_property
     def _saved(self) -> Model | None:
@@ -94,31 +118,19 @@ class Restorer:
         files = {targets.image: [Layer.IMAGE]}
         if writer_for(targets.image).layered:
             files[targets.image] += [Layer.MASK, Layer.STD] if self.uncertainty else [Layer.MASK]
-        if targets.std:
-            writer_for(targets.std)
-            if targets.std.suffix.lower() == ".png":
-                raise InputError("a PNG cannot hold the uncertainty; write .tif or .fits")
-            files[targets.std] = [Layer.STD]
+        for path, layer in ((targets.std, Layer.STD), (targets.residual, Layer.RESIDUAL)):
+            if path:
+                writer_for(path)
+                if path.suffix.lower() == ".png":
+                    what = "uncertainty" if layer is Layer.STD else "residual"
+                    raise InputError(f"a PNG cannot hold the {what}; write .tif or .fits")
+                files[path] = [layer]
         return files
 
-    def _write(self, job: Job, writers: dict[Writer, list[Layer]], keep: bool) -> None:
-        done = set.intersection(*(writer.done for writer in writers))
-        wanted = list(dict.fromkeys(layer for layers in writers.values() for layer in layers))
-        for number, found in self._results(job, wanted, done, keep):
-            task, _ = job.tasks[number]
-            for writer, layers in writers.items():
-                for place, layer in enumerate(layers):
-                    writer.write(place, task.index, found[layer])
-                writer.record(number)
-
-    def _results(
-        self, job: Job, layers: Sequence[Layer], done: set[int], keep: bool
-    ) -> Iterator[tuple[int, dict[Layer, Array]]]:
-        if self.scheduler:
-            yield from on_cluster(job, layers, done, self.scheduler)
-        else:
-            for number, piece in job.pieces(done, keep):
-                yield number, {layer: piece.layer(layer) for layer in layers}
+    def _wants_table(self, targets: Targets) -> bool:
+        if targets.sources and targets.sources.suffix.lower() not in TABLE_FORMATS:
+            raise InputError(f"the sources go into a .csv or .ecsv file, got {targets.sources}")
+        return bool(targets.sources) or (self.uncertainty and writer_for(targets.image).layered)
 
     def _identity(self, name: str) -> str:
         """Hash the options, the version, and each input's size and date."""
@@ -128,7 +140,8 @@ class Restorer:
             for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
                 if file.is_file():
                     stamps.append((file.resolve(), file.stat().st_size, file.stat().st_mtime_ns))
-        described = ascii((version("deflou"), name, self.sources, self.settings, stamps))
+        options = self.sources, self.settings, self.resolution
+        described = ascii((version("deflou"), name, options, stamps))
         return hashlib.sha256(described.encode()).hexdigest()[:24]
 
 

@@ -71,7 +71,8 @@ class Sources:
         if self.exposure is not None:
             notes.append("The result is stated per unit of the exposure given.")
             file = replace(file, unit=_per_exposure(file.unit, self.exposure))
-        return Opened(file, image.without(own_mask), blurs, self.psf_oversampling, notes)
+        image = image.without(own_mask).on_sky(file.celestial)
+        return Opened(file, image, blurs, self.psf_oversampling, notes)
 
     def _masks(self, file: ImageFile, notes: list[str]) -> tuple[Array | None, Array | None]:
         """Return the bad pixels that were given, and the file's own."""
@@ -130,12 +131,17 @@ class Opened:
         return psfs[0] if len(psfs) == 1 else psfs
 
     @property
+    def band_axes(self) -> str:
+        """The letters of the axes that are no channels."""
+        spatial = [a for i, a in enumerate(self.file.axes) if i not in self.image.channel_axes]
+        return "".join(spatial).replace("Q", "Z")
+
+    @property
     def oversampling(self) -> Oversampling:
         """The PSFs' oversampling as stated, or else from the pixel sizes."""
         if self.stated_oversampling is not None:
             return self.stated_oversampling
-        spatial = [a for i, a in enumerate(self.file.axes) if i not in self.image.channel_axes]
-        letters = "".join(spatial).replace("Q", "Z")
+        letters = self.band_axes
         files = [blur for blur in self.blurs if isinstance(blur, ImageFile)]
         found = {tuple(_ratio(self.file, psf, letter) for letter in letters) for psf in files}
         if len(found) > 1:

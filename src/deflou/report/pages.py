@@ -24,8 +24,8 @@ from deflou.report.page import Page, Picture
 from deflou.restoration.job import Job
 from deflou.restoration.result import Restoration
 from deflou.separation.separation_result import Separation
+from deflou.similarity.findings import ResidualCheck
 from deflou.similarity.images import Comparison
-from deflou.similarity.residual import ResidualCheck
 
 Summaries = Sequence[Summary]
 _SIGNIFICANCE = "The residual smoothed to its most telling scale. Noise alone seldom passes 5."

@@ -1,6 +1,6 @@
 """Tiles as tasks for Dask. Each is given its pixels, so workers need no access to any file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -104,9 +104,9 @@ class LazyJob:
 
 
 def on_cluster(
-    job: Job, layers: Sequence[Layer], done: set[int], address: str
-) -> Iterator[tuple[int, dict[Layer, Array]]]:
-    """Yield the numbered tasks not `done` as they finish. Only a few are under way at once."""
+    job: Job, get: Callable[[Piece], T], done: set[int], address: str
+) -> Iterator[tuple[int, T]]:
+    """Yield what `get` makes of each task not `done` as it finishes. Few run at once."""
     try:
         from distributed import Client, as_completed
 
@@ -125,15 +125,15 @@ def on_cluster(
             for number in islice(waiting, slots - len(numbers)):
                 task, band = job.tasks[number]
                 part = band.cut(task.tile.outer)
-                work = _Work(task, part.exponent, partial(_layers, layers=layers), alone=False)
+                work = _Work(task, part.exponent, partial(_with_remarks, get), alone=False)
                 future = client.submit(work, None, part.data, *part.maps, pure=False)
                 numbers[future] = number
                 running.add(future)
             finished = next(running)
-            arrays, remarks = finished.result()
+            found, remarks = finished.result()
             for sentence in remarks:
                 remark(sentence)
-            yield numbers.pop(finished), arrays
+            yield numbers.pop(finished), found
 
 
 def _posterior(piece: Piece) -> Posterior | None:
@@ -141,6 +141,6 @@ def _posterior(piece: Piece) -> Posterior | None:
     return piece.posterior
 
 
-def _layers(piece: Piece, layers: Sequence[Layer]) -> tuple[dict[Layer, Array], list[str]]:
+def _with_remarks(get: Callable[[Piece], T], piece: Piece) -> tuple[T, list[str]]:
     with collecting() as remarks:
-        return {layer: piece.layer(layer) for layer in layers}, remarks
+        return get(piece), remarks

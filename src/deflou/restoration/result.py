@@ -12,15 +12,15 @@ from deflou.core.errors import require_count
 from deflou.core.notebook import Shown
 from deflou.evidence.scores import Selection
 from deflou.restoration.cluster import LazyJob
+from deflou.restoration.fit_check import check_fit
 from deflou.restoration.job import Job
 from deflou.restoration.model import Model
 from deflou.restoration.piece import Layer
 from deflou.restoration.source_table import require_blur, table_of
+from deflou.similarity.findings import ResidualCheck
 
 if TYPE_CHECKING:
     from astropy.table import Table
-
-    from deflou.similarity.residual import ResidualCheck
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ class Restoration(Shown):
         require_count("count", count)
         return _as_scene(self._source.samples(count), self.job)
 
-    def check(self) -> "ResidualCheck":
+    def check(self) -> ResidualCheck:
         """Look for structure left in the residual, with a p-value calibrated for this fit.
 
         Returns
@@ -150,8 +150,6 @@ class Restoration(Shown):
         >>> deflou.restore(data.image, data.psf).check().verdict
         'The residual is consistent with noise ...'
         """
-        from deflou.restoration.fit_check import check_fit  # numba takes a while to import
-
         return check_fit(self.job)
 
 

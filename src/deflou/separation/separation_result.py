@@ -11,7 +11,7 @@ from deflou.core.grid import whole
 from deflou.core.notebook import Shown
 from deflou.evidence.scores import Selection
 from deflou.separation.alternation import Separated
-from deflou.similarity.residual import ResidualCheck
+from deflou.similarity.findings import ResidualCheck
 from deflou.spectra import White
 
 
@@ -89,7 +89,7 @@ class Separation(Shown):
         fit, shape = self._fit, self.components.shape[1:]
         scaled = fit.residual / fit.bands.noise_std(fit.spectra)
         parts = [examined(whole(shape), band, White().on, FITTED_SLACK) for band in scaled]
-        return tuple(combined(shape, [part]) for part in parts)
+        return tuple(combined([part], shape) for part in parts)
 
 
 def times(stack: Array, factors: Array) -> Array:

@@ -9,6 +9,7 @@ tile and scaled by area. The simulations also tell how many independent tests th
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import gammaincc
@@ -16,63 +17,17 @@ from scipy.special import gammaincc
 from deflou.core.arrays import Array, Shape
 from deflou.core.gains import blob, squared
 from deflou.core.grid import filtered, forward, inverse, multiplicity, spectral_mean
-from deflou.core.notebook import Shown
 from deflou.core.threads import parallel_map
+from deflou.similarity.findings import Finding
 from deflou.similarity.neighbourhoods import Neighbourhoods
-from deflou.similarity.tree import Tree
+
+if TYPE_CHECKING:
+    from deflou.similarity.reference import Reference
 
 Colour = Callable[[Shape], Array]  # the residual's spectrum on any grid
-SIGNIFICANT = 0.05
 _PEAK_WIDTHS, _ENERGY_WIDTHS = (0.7, 1.5, 3.0, 6.0), (0.0, 1.0, 2.0, 4.0)
 _TILE = {1: 8192, 2: 128, 3: 28}
-_DRAWS, _CANDIDATES, _K = 320, 64, 3
-_NOISE_RADIUS = 3.5  # roughly where the whitened neighbourhoods of noise thin out
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Structure of one `kind` and `scale` (a width in pixels); diffuse structure has no position.
-
-    `p_value` allows for every place and scale that was searched.
-    """
-
-    kind: str
-    scale: float
-    position: tuple[int, ...] | None
-    p_value: float
-
-    def __str__(self) -> str:
-        if self.position is None and not self.scale:
-            return "more variance than the noise has"
-        where = "" if self.position is None else f" at {self.position}"
-        return f"{self.kind}{where}, on a scale of {self.scale:g} px"
-
-
-@dataclass(frozen=True, eq=False)
-class ResidualCheck(Shown):
-    """What a residual holds besides noise.
-
-    Attributes
-    ----------
-    p_value : float
-        The chance that noise alone would look at least this structured.
-    map : ndarray
-        At each pixel, the strongest response of any scale, in standard deviations, with its sign.
-    findings : tuple of Finding
-        Those below 5%, the most significant first.
-    """
-
-    p_value: float
-    map: Array
-    findings: tuple[Finding, ...]
-
-    @property
-    def verdict(self) -> str:
-        """The result in plain words."""
-        if not self.findings:
-            return f"The residual is consistent with noise (p = {self.p_value:.2g})."
-        chance = "p < 1e-06" if self.p_value < 1e-6 else f"p = {self.p_value:.2g}"
-        return f"Structure is left in the residual ({chance}): {self.findings[0]}."
+_DRAWS = 320
 
 
 def any_of(p: Array | float, count: float) -> Array:
@@ -81,15 +36,18 @@ def any_of(p: Array | float, count: float) -> Array:
 
 
 def examine(
-    residual: Array, good: float, colour: Colour, slack: float = 0.0
+    residual: Array, good: float, colour: Colour, slack: float = 0.0, quick: bool = False
 ) -> tuple[list[Finding], Array]:
     """Return every statistic's finding, and the map.
 
     Bad pixels hold 0, and `good` is the share of the others. `slack` is the share by which the
-    variance may exceed the one stated, where that was fitted.
+    variance may exceed the one stated, where that was fitted. A `quick` look needs no simulation:
+    it leaves the neighbourhoods out, and counts each pixel as a test of its own.
     """
-    tile = tuple(min(n, _TILE[residual.ndim]) for n in residual.shape)
-    null = _calibrated(tile, np.ascontiguousarray(colour(tile), np.float32).tobytes())
+    null = _BY_PIXELS
+    if not quick:
+        tile = tuple(min(n, _TILE[residual.ndim]) for n in residual.shape)
+        null = _calibrated(tile, np.ascontiguousarray(colour(tile), np.float32).tobytes())
     scales = _Scales(residual.shape, colour(residual.shape))
     residual = (residual / np.sqrt(1 + slack)).astype(np.float32)
     modes = forward(residual, residual.ndim)
@@ -142,44 +100,11 @@ class _Scales:
         return np.array(chances)
 
 
-class _Reference:
-    """The wavelet neighbourhoods of noise, whitened, against which a residual's are measured."""
-
-    def __init__(self, noise: Array) -> None:
-        self.kind = Neighbourhoods()
-        rng = np.random.default_rng(0)
-        self.levels = self.kind.levels(noise.shape, 2, 256)
-        self.trees = []
-        for level, _, band, parent in self.kind.sub_bands(noise, self.levels):
-            places = self.kind.places(level, noise.shape, None, 2048, rng)
-            vectors = self.kind.vectors(level, band, parent, places).astype(float)
-            values, axes = np.linalg.eigh(vectors.T @ vectors / len(vectors))
-            whitening = axes / np.sqrt(values + 0.02 * values.max())
-            self.trees.append((whitening, Tree.of(vectors @ whitening)))
-
-    def farthest(self, residual: Array) -> tuple[float, Array, float]:
-        """Find the neighbourhood least like noise: its scale, place and squared radius."""
-        best = (1.0, np.zeros(residual.ndim), 0.0)
-        bands = self.kind.sub_bands(residual, self.levels)
-        for (level, _, band, parent), (whitening, tree) in zip(bands, self.trees, strict=True):
-            # Only large coefficients can lie far from those of noise.
-            lines = self.kind.lattice(level, residual.shape)
-            inside = tuple(slice(line.start, line.stop) for line in lines)
-            size = band[inside] ** 2 + parent[inside] ** 2
-            largest = np.argpartition(size, -_CANDIDATES, axis=None)[-_CANDIDATES:]
-            places = np.transpose(np.unravel_index(largest, size.shape)) + lines[0].start
-            vectors = np.clip(self.kind.vectors(level, band, parent, places) @ whitening, -1e6, 1e6)
-            radii = (tree.nearest(Tree.of(vectors), _K, False)[0] + _NOISE_RADIUS) ** 2
-            if radii.max() > best[2]:
-                best = 2.0 ** (level - 1), places[radii.argmax()], radii.max()
-        return best
-
-
 @dataclass(frozen=True, eq=False)
 class _Null:
     """The Gumbel laws of the maxima on a tile of `size` pixels, and the number of `tests`."""
 
-    reference: _Reference | None
+    reference: "Reference | None"
     size: int
     location: Array
     spread: Array
@@ -191,15 +116,21 @@ class _Null:
         return chances
 
 
+# Beyond 4 standard deviations, the chance of a squared size s is below 0.2 exp(-s / 2).
+_BY_PIXELS = _Null(None, 1, np.array(2 * np.log(0.2)), np.array(2.0), 2 * len(_PEAK_WIDTHS))
+
+
 @lru_cache(16)
 def _calibrated(tile: Shape, colour: bytes) -> _Null:
+    from deflou.similarity.reference import Reference  # numba takes a while to import
+
     spectrum = np.frombuffer(colour, np.float32).reshape(multiplicity(tile).shape)
     scales = _Scales(tile, spectrum)
     rng = np.random.default_rng(1 << 40)
     white = rng.standard_normal((_DRAWS + 1, *tile), np.float32)
     first, *noises = filtered(white, np.sqrt(spectrum), tile)
     roomy = np.prod([len(line) for line in Neighbourhoods().lattice(1, tile)]) >= 256
-    reference = _Reference(first) if roomy else None
+    reference = Reference(first) if roomy else None
     modes = forward(np.array(noises), len(tile))
     maxima = [(x**2).reshape(_DRAWS, -1).max(1) for x in scales.smoothed(modes)]
     if reference:
