@@ -6,12 +6,14 @@ import estimators
 import everything
 import paper
 import peers
+import photometry
 import pictures
 import quality
 import similarity
 
 SECTIONS = {
     "peers": peers.main,
+    "photometry": photometry.main,
     "functions": everything.functions,
     "commands": everything.commands,
     "quality": quality.priors,

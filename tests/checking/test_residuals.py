@@ -61,6 +61,27 @@ def test_a_hot_pixel_is_found_in_a_fit(prior):
     assert abs(np.subtract(found.findings[0].position, (1, 21, 40))).max() <= 1
 
 
+def test_a_finding_has_its_size_its_named_place_and_its_cause():
+    data = deflou.simulate(SHAPE, "gaussian:fwhm=4", noise_std=2)
+    data.image[21, 40] += 30
+    frames = np.stack([data.image * 0, data.image])
+    check = deflou.restore(frames, data.psf, channel_axis=0, prior="gaussian").check()
+    assert "at channel=1, y=21, x=40" in check.verdict
+    assert 7 < check.findings[0].over_noise < 17 and 0.8 < check.over_noise < 1.1
+
+
+def test_the_verdict_tells_a_slight_misfit_from_a_ruinous_one():
+    y, x = np.indices((64, 64)) - 31.7
+    image = 1e4 * np.exp(-(y**2 / 3 + x**2 / 5)) + np.random.default_rng(0).normal(size=y.shape)
+    slight, ruinous = (
+        deflou.restore(image, psf, prior="sparse").check()
+        for psf in ("gaussian:fwhm=3.1", "gaussian:fwhm=7")
+    )
+    assert slight.findings[0].over_light < 0.2
+    assert 3 * slight.over_noise < ruinous.over_noise
+    assert "PSF" in slight.verdict and "PSF" in ruinous.verdict
+
+
 def test_a_faint_blob_is_found_with_its_place_and_scale():
     blob = np.zeros((128, 128))
     blob[90, 30] = -1

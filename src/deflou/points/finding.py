@@ -18,6 +18,7 @@ _ROUNDS = 3
 # A point's own variance lies in this range, as a share of the PSF's, which is never quite right.
 _POINTLIKE = (-0.45, 0.5)
 _THIN = 0.25  # the share of its variance along a pair that a blend may show across it
+_FAINT = 12.0  # standard deviations; the gaps in a chain of fainter points do not show
 _STRAIGHT = 1.1  # the length of a chain of three, over the distance between its ends
 _LINK = 6.0  # standard deviations of the PSF within which two points touch
 _SPLIT = 30.0  # standard deviations; a fainter pair cannot be told from a short streak
@@ -31,15 +32,17 @@ def all_points(likelihood: Likelihood) -> Points:
     field = StarField(likelihood)
     points = _nothing(likelihood)
     for _ in range(_ROUNDS):
-        new = Points.at(field.peaks(_CANDIDATE))
-        found = Points.joined([_with_blends_split(points, field), new])
-        if len(found) == len(points):
+        known, new = len(points), Points.at(field.peaks(_CANDIDATE))
+        blends, pairs = _blends(points, field)
+        if not len(new) and not len(pairs):
             break
-        field.change(points, -1)
-        field.change(found, 1)
-        points = fitted(field, found)
+        field.change(points[blends], -1)
+        field.change(pairs, 1)
+        points = fitted(field, Points.joined([points[~blends], pairs, new]), only_new=True)
         points = points[points.flux > _CANDIDATE * points.flux_std]
         field.subtract(points)
+        if len(points) <= known:
+            break
     points = fitted(field, points)  # now that the weights allow for the latest ones' photons
     sizes, _ = _shapes(points, field)
     extended = sizes[:, -1] >= _POINTLIKE[1]
@@ -123,7 +126,7 @@ def _apart_from(extended: Points, points: Points, field: StarField) -> Points:
 def _are_beads(points: Points, field: StarField) -> Array:
     """Mark the straight chains of faint points, which an arc or a filament explains as well."""
     beads = np.zeros(len(points), bool)
-    rows = np.flatnonzero(points.flux < _SPLIT * points.flux_std)
+    rows = np.flatnonzero(points.flux < _FAINT * points.flux_std)
     if len(rows) < 3:
         return beads
     link = _LINK * np.sqrt(field.stamps.variances)
@@ -135,11 +138,11 @@ def _are_beads(points: Points, field: StarField) -> Array:
     return beads
 
 
-def _with_blends_split(points: Points, field: StarField) -> Points:
-    """Put a pair in the place of each source that is extended along one direction only."""
+def _blends(points: Points, field: StarField) -> tuple[Array, Points]:
+    """Mark the sources that are extended along one direction only, and give a pair for each."""
     sizes, half = _shapes(points, field)
     thin = (sizes[:, :-1] < _THIN * sizes[:, -1:]).all(1)
-    split = thin & (sizes[:, -1] > _POINTLIKE[1]) & (points.flux > _SPLIT * points.flux_std)
-    blends, last = points[split], np.subtract(field.likelihood.data.shape, 1)
-    ends = [np.clip(blends.place + sign * half[split], 0, last) for sign in (-1, 1)]
-    return Points.joined([points[~split], *(Points.at(end, blends.flux / 2) for end in ends)])
+    marks = thin & (sizes[:, -1] > _POINTLIKE[1]) & (points.flux > _SPLIT * points.flux_std)
+    blends, last = points[marks], np.subtract(field.likelihood.data.shape, 1)
+    ends = [np.clip(blends.place + sign * half[marks], 0, last) for sign in (-1, 1)]
+    return marks, Points.joined([Points.at(end, blends.flux / 2) for end in ends])

@@ -2,12 +2,13 @@
 
 Each source is fitted in its own box by Gauss-Newton steps, together with its nearest neighbours and
 with the extended light there, and keeps its own part of the step. The extended light is a plane.
-It gains a curvature, and the source a width, only where the data call for them.
+It gains higher degrees, and the source a width, only where the data call for them.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,22 +16,30 @@ from deflou.core.arrays import Array
 from deflou.core.threads import parallel_map
 from deflou.points.field import StarField
 from deflou.points.records import Points, nearest_among
-from deflou.points.stamps import Stamps
+from deflou.points.stamps import Stamps, Term
 
-_MOST_STEPS = 8
-_SETTLED = 0.15  # the step, in standard deviations, at which a source is left alone
+_MOST_STEPS = 5
+_RIDGE = 1e-9
+_SETTLED = 0.2  # the step, in standard deviations, at which a source is left alone
 _NEIGHBOURS = 3
-_PRICE = 4.0  # of each optional term, in chi-square
+_DEGREES = (1, 2, 3)  # of the polynomials among which the extended light is chosen
+_PRICE = 5.0  # of each optional term, in chi-square
 _CHANCE = 3.0  # standard deviations of chi-square that are put down to the noise
 _MERGED = 1.0  # sources nearer than this many standard deviations of the PSF are one
 
 
-def fitted(field: StarField, points: Points, widths: Sequence[bool] = (False, True)) -> Points:
+def fitted(
+    field: StarField, points: Points, widths: Sequence[bool] = (False, True), only_new: bool = False
+) -> Points:
     """Return the sources that last through the fit, which the `field` has had subtracted.
 
-    `widths` are the choices of whether a source has a width.
+    `widths` are the choices of whether a source has a width. With `only_new`, those that were
+    fitted before are left alone, unless a new one lies near.
     """
     moving = np.ones(len(points), bool)
+    if only_new:
+        new = points[np.isinf(points.flux_std)]
+        moving = nearest_among(new, points, field.stamps.radii, 1)[:, 0] >= 0
     for _ in range(_MOST_STEPS):
         if not moving.any():
             break
@@ -57,18 +66,28 @@ def _stepped(
     return Points.joined(parallel_map(step, field.chunks(rows)))
 
 
+class _Trial(NamedTuple):
+    """A source's own terms and their variances, chi-square, and the number of all terms."""
+
+    solution: Array
+    variance: Array
+    misfit: Array
+    terms: int
+
+
 class _Boxes:
     """One linear least-squares problem for each of some sources.
 
-    The terms are the source's flux, place and width; the extended light's level, slope and
-    curvature; and the neighbours' fluxes and places.
+    The terms are the source's flux, place and width; a polynomial for the extended light; and
+    the neighbours' fluxes and places.
     """
 
     def __init__(self, field: StarField, points: Points, rows: Array, neighbours: Array) -> None:
         self.field, self.stamps, self.points = field, field.stamps, points[rows]
         own = self.stamps.images(self.points, 2)
         self.count, self.first_width = own.shape[1], 1 + points.place.shape[1]
-        extended = np.broadcast_to(_polynomials(self.stamps), own.shape)
+        self.degrees, polynomials = _polynomials(self.stamps)
+        extended = np.broadcast_to(polynomials, (len(own), *polynomials.shape))
         present = neighbours.T[neighbours.max(0) >= 0]
         others = [self._seen_from_here(points, numbers) for numbers in present]
         index = field.boxes(self.points)
@@ -85,9 +104,14 @@ class _Boxes:
 
     def stepped(self, choices: Sequence[bool]) -> Points:
         """Return the sources after one step, each under the terms that suit it best."""
-        trials = [self._solved(*choice) for choice in product((False, True), choices)]
-        solutions, variances, misfits, prices = map(np.array, zip(*trials, strict=True))
-        best, rows = np.argmin(misfits + prices, 0), np.arange(len(self.points))
+        diagonal = np.arange(self.pull.shape[1])
+        self.normal[:, diagonal, diagonal] *= 1 + _RIDGE
+        self.normal[:, diagonal, diagonal] += 1e-60  # a missing neighbour's terms are 0
+        covariance = np.linalg.inv(self.normal)
+        options = list(product(_DEGREES, choices))
+        trials = [self._solved(covariance, *option) for option in options]
+        solutions, variances, misfits, counts = map(np.array, zip(*trials, strict=True))
+        best, rows = np.argmin(misfits + _PRICE * counts[:, None], 0), np.arange(len(self.points))
         solution, variance = solutions[best, rows], variances[best, rows]
         widths = slice(self.first_width, self.count)
         std = np.sqrt(variance * self._inflation(misfits[best, rows])[:, None])
@@ -109,22 +133,20 @@ class _Boxes:
             spread_std=self._matrices(per_flux * std[:, widths]).diagonal(axis1=1, axis2=2),
         )
 
-    def _solved(self, curved: bool, wide: bool) -> tuple[Array, Array, Array, Array]:
-        """Return the source's own terms, their variances, chi-square, and the terms' price."""
-        used = np.ones(self.pull.shape[1], bool)
-        used[self.first_width : self.count] = wide
-        used[self.count + self.first_width : 2 * self.count] = curved
-        normal, pull = self.normal[:, used][:, :, used], self.pull[:, used]
-        diagonal = np.arange(used.sum())
-        normal[:, diagonal, diagonal] *= 1 + 1e-9
-        normal[:, diagonal, diagonal] += 1e-60  # a missing neighbour's terms are 0
-        inverse = np.linalg.inv(normal)
-        solution, variance = np.zeros((2, *self.pull.shape))
-        solution[:, used] = np.einsum("stu,su->st", inverse, pull)
-        variance[:, used] = abs(inverse[:, diagonal, diagonal])
+    def _solved(self, covariance: Array, degree: int, wide: bool) -> _Trial:
+        """Hold the unwanted terms at 0."""
+        held = np.zeros(self.pull.shape[1], bool)
+        held[self.first_width : self.count] = not wide
+        held[self.count : self.count + len(self.degrees)] = self.degrees > degree
+        links = covariance[:, held]
+        gains = np.linalg.solve(links[:, :, held], links)
+        solution = np.einsum("stu,su->st", covariance, self.pull)
+        solution -= np.einsum("sht,sh->st", gains, solution[:, held])
+        solution[:, held] = 0
+        variance = covariance.diagonal(axis1=1, axis2=2) - np.sum(gains * links, 1)
         misfit = (self.total - np.sum(solution * self.pull, 1)) / self.field.correlation
-        price = np.full(len(misfit), _PRICE * used.sum())
-        return solution[:, : self.count], variance[:, : self.count], misfit, price
+        own = np.s_[:, : self.count]
+        return _Trial(solution[own], abs(variance[own]), misfit, int(np.sum(~held)))
 
     def _inflation(self, misfit: Array) -> Array:
         """What the noise cannot explain counts as more noise, correlated over the PSF's area."""
@@ -153,10 +175,13 @@ class _Boxes:
         return matrices
 
 
-def _polynomials(stamps: Stamps) -> Array:
-    """Return a level, the slopes and the curvatures on a box."""
-    x = (stamps.offsets / stamps.radii).T
-    return np.array([np.ones(x.shape[1]), *x, *(x[a] * x[b] for a, b in stamps.pairs)])
+def _polynomials(stamps: Stamps) -> tuple[Array, Array]:
+    """Return the degree of each product of powers of a box's coordinates, and its values."""
+    x = stamps.offsets / stamps.radii
+    factors: list[Term] = []
+    for degree in range(max(_DEGREES) + 1):
+        factors += combinations_with_replacement(range(x.shape[1]), degree)
+    return np.array([*map(len, factors)]), np.array([x[:, axes].prod(1) for axes in factors])
 
 
 def _neighbours(points: Points, scales: Array, count: int = _NEIGHBOURS) -> Array:

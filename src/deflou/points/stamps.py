@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
-from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from deflou.core.arrays import Array, Shape
 from deflou.core.grid import along
 from deflou.measurement.observation import reach
 from deflou.points.records import Points
 
+#: The axes along which an image is derived, in order.
+Term = tuple[int, ...]
+
+_LARGEST_RADII = {1: 256, 2: 24, 3: 8}
 _REACH = 4
 _ORDERS = np.arange(2 * _REACH + 1)
 _FROM_MOMENTS = np.linalg.inv(np.vander(np.arange(-_REACH, _REACH + 1.0), increasing=True))
@@ -39,14 +41,23 @@ def taps(points: Points, derivative: int = 0) -> Array:
     return filters
 
 
-def _kernel(filters: Sequence[Array], term: tuple[int, ...]) -> Array:
-    """Multiply the axes' filters out, each derived as often as `term` names its axis."""
-    ndim, count, _ = filters[0].shape
-    kernel = np.ones((count, 1))
-    for axis in range(ndim):
-        line = filters[term.count(axis)][axis]
-        kernel = (kernel[:, :, None] * line[:, None]).reshape(count, -1)
-    return kernel
+def _filtered(source: Array, filters: Sequence[Array], terms: Sequence[Term]) -> Array:
+    """Filter along each axis, with the derivative of the order in which a term names that axis.
+
+    The result has the shape (sources, terms, pixels). Terms share the work on their first axes.
+    """
+    partial: dict[Term, Array] = {(): source[None]}
+    for axis, n in enumerate(source.shape):
+        lags = np.subtract.outer(np.arange(n - 2 * _REACH), np.arange(n)).T + 2 * _REACH
+        reached = (lags >= 0) & (lags <= 2 * _REACH)
+        matrices = [each[axis].take(lags, 1, mode="clip") * reached for each in filters]
+        further = {}
+        for term in {tuple(a for a in whole if a <= axis) for whole in terms}:
+            before = partial[tuple(a for a in term if a < axis)]
+            lines = before.reshape(len(before), n, -1).swapaxes(1, 2)  # the axis goes to the end
+            further[term] = lines @ matrices[term.count(axis)]
+        partial = further
+    return np.stack([partial[term].reshape(filters[0].shape[1], -1) for term in terms], 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +70,7 @@ class Stamps:
     def radii(self) -> Array:
         """How far a box reaches along each axis."""
         core = np.array(reach(self.psf**2, 0.01))
-        radii: Array = np.maximum(core + np.minimum(core + 2, 8), 4)
+        radii: Array = np.clip(core + np.minimum(core + 2, 8), 4, _LARGEST_RADII[self.psf.ndim])
         return radii
 
     @cached_property
@@ -87,7 +98,7 @@ class Stamps:
         return np.maximum(variances, 0.3)
 
     @property
-    def pairs(self) -> list[tuple[int, ...]]:
+    def pairs(self) -> list[Term]:
         """The pairs of axes, as the second derivatives follow each other."""
         return list(combinations_with_replacement(range(self.psf.ndim), 2))
 
@@ -98,9 +109,7 @@ class Stamps:
         """
         filters = [taps(points, derivative) for derivative in range(order + 1)]
         terms = [(), *((axis,) for axis in range(self.psf.ndim)), *self.pairs]
-        kernels = [_kernel(filters, term) for term in terms if len(term) <= order]
-        flat = np.stack(kernels, 1).reshape(-1, len(self._under_taps))
-        images: Array = (flat @ self._under_taps).reshape(len(points), len(kernels), -1)
+        images = _filtered(self._core, filters, [term for term in terms if len(term) <= order])
         if self.is_aliased:
             images[:, 0] += self.aliases(points)
         return images
@@ -108,19 +117,19 @@ class Stamps:
     @cached_property
     def is_aliased(self) -> bool:
         """Whether the PSF is smoother in a logarithmic stretch, as an undersampled one is."""
-        ratio = self._cut(self.radii + _REACH) / self._knee
+        ratio = np.sinh(self._stretched)
         plain = stretched = 0.0
         for axis in range(ratio.ndim):
             slope = np.hypot(1, ratio[along(axis, slice(_REACH, -_REACH))])
             plain += np.sum(np.diff(ratio, 2 * _REACH, axis) ** 2)
-            stretched += np.sum((slope * np.diff(np.arcsinh(ratio), 2 * _REACH, axis)) ** 2)
+            stretched += np.sum((slope * np.diff(self._stretched, 2 * _REACH, axis)) ** 2)
         return bool(stretched < plain)
 
     def aliases(self, points: Points) -> Array:
         """Return what interpolation in that stretch adds to each image. It changes no flux."""
-        kernel = _kernel([taps(Points.at(points.place))], ())
-        plain = kernel @ self._under_taps
-        better = np.sinh(kernel @ self._stretched)
+        filters = [taps(Points.at(points.place))]
+        plain = _filtered(self._core, filters, [()])[:, 0]
+        better = np.sinh(_filtered(self._stretched, filters, [()])[:, 0])
         aliases: Array = better * (plain.sum(1) / better.sum(1))[:, None] - plain
         return aliases
 
@@ -133,18 +142,14 @@ class Stamps:
         return moved
 
     @cached_property
-    def _knee(self) -> float:
-        return _KNEE * float(self.psf.max())
+    def _core(self) -> Array:
+        """The part of the PSF that the taps can bring into a box."""
+        return self._cut(self.radii + _REACH)
 
     @cached_property
     def _stretched(self) -> Array:
-        stretched: Array = np.arcsinh(self._under_taps / self._knee)
+        stretched: Array = np.arcsinh(self._core / (_KNEE * self.psf.max()))
         return stretched
-
-    @cached_property
-    def _under_taps(self) -> Array:
-        windows = sliding_window_view(self._cut(self.radii + _REACH), self.shape)
-        return np.flip(windows, tuple(range(self.psf.ndim))).reshape(-1, prod(self.shape))
 
     def _cut(self, radii: Array) -> Array:
         padded = np.pad(self.psf.astype(float), np.c_[radii, radii])

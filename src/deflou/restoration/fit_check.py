@@ -64,9 +64,9 @@ class _Surroundings:
             return replace(finding, cause=cause)
         misfit = float(np.sqrt(np.mean(self.residual[around(finding)].astype(float) ** 2)))
         nearby = replace(finding, scale=max(finding.scale, _NEAR))
-        light = float(self.light[around(finding)].mean())
-        is_lit = self.light[around(nearby)].max() > _BRIGHT * misfit
-        share = misfit / light if light > misfit else None
+        light = float(self.light[around(nearby)].max())
+        is_lit = light > _BRIGHT * misfit
+        share = misfit / light if is_lit else None
         return replace(finding, over_light=share, cause=self._cause(finding, nearby, is_lit))
 
     def _cause(self, finding: Finding, nearby: Finding, is_lit: bool) -> str:

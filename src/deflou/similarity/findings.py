@@ -24,8 +24,8 @@ class Finding:
     sky : tuple of float
         Its right ascension and declination, in degrees of the ICRS.
     over_noise, over_light : float
-        The residual's root mean square there, over that of the noise, and over the light above
-        the background.
+        The residual's root mean square there, over that of the noise, and over the peak of the
+        light nearby, above the background.
     cause : str
         The likeliest one, as a guess from the finding's size and surroundings.
     """
