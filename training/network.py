@@ -4,6 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 import torch
+from precision import FAST_FLOAT
 from torch import nn
 from torch.nn import functional
 
@@ -164,8 +165,9 @@ class Stage(nn.Module):
         inputs = torch.stack(inputs, 1)
         if self.training and inputs.ndim > 3:  # convolutions are fastest with the channels last
             layout = torch.channels_last if inputs.ndim == 4 else torch.channels_last_3d
-            inputs = inputs.to(torch.bfloat16, memory_format=layout)
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.training):
+            inputs = inputs.to(FAST_FLOAT, memory_format=layout)
+        halved = self.training and torch.bfloat16 == FAST_FLOAT
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=halved):
             fine, memory = self.trunk(inputs, memory, offsets.to(inputs.dtype))
             packed = self.tail(fine)
         outputs = spread_out(packed, self.trunk.first_stride)
