@@ -105,6 +105,13 @@ def test_galaxies_gain_no_stars_and_hide_none_and_an_arc_is_no_chain_of_them():
     assert abs(rows["flux"][0] - 6000) < 3 * rows["flux_std"][0] < 1200
 
 
+def test_a_source_is_not_fitted_to_a_few_good_pixels():
+    mask = np.ones((40, 40), bool)
+    mask[19:22, 19:22] = False
+    result = restore(counted(light((40, 40), [(20.2, 19.8, 1e7)])), psf(), mask=mask)
+    assert not len(result.sources) and np.nanmax(abs(result.image)) < 1e7
+
+
 def test_sparse_photons_yield_no_sources():
     assert not len(restore(np.random.default_rng(0).poisson(0.05, (200, 200)), psf()).sources)
 

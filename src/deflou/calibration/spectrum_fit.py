@@ -9,6 +9,7 @@ import numpy as np
 from deflou.calibration.noise_fit import NOISES, NoiseCandidates, NoiseFit, fit_noise
 from deflou.core.arrays import thinned
 from deflou.core.parameters import Bounds
+from deflou.core.remarks import collecting
 from deflou.evidence import EVIDENCE
 from deflou.evidence.hypothesis import GainError, Hypothesis, power_at
 from deflou.evidence.periodogram import Periodogram
@@ -93,7 +94,8 @@ def fit_noise_with_holes(
     complete = tiles
     for _ in range(rounds):
         field = rough_field(complete, fit.noise)
-        complete = [_completed(tile, field, fit.noise, rng) for tile in tiles]
+        with collecting():  # a draw that stops short still shows the noise
+            complete = [_completed(tile, field, fit.noise, rng) for tile in tiles]
         fit = fit_noise(complete, candidates)
     return fit, complete
 

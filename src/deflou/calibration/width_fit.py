@@ -13,7 +13,7 @@ from math import exp
 
 from deflou.measurement.crops import busiest
 from deflou.measurement.likelihoods import Likelihood
-from deflou.points.finding import allows_narrower
+from deflou.points.bright import allows_narrower
 from deflou.priors.learned import LearnedPrior
 from deflou.psf.prepare import widened
 

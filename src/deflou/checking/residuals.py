@@ -9,9 +9,9 @@ import numpy as np
 from deflou.core.arrays import Array, Index, Region, Shape, thinned
 from deflou.core.errors import InputError
 from deflou.core.grid import frequencies, spectral_mean, whole
+from deflou.measurement.celestial import sky_coordinates
 from deflou.measurement.inputs import ChannelAxis, ImageLike, checked_image
 from deflou.measurement.pixels import Image
-from deflou.measurement.sky import sky_coordinates
 from deflou.similarity.findings import Finding, ResidualCheck
 from deflou.similarity.residual import Colour, any_of, examine
 from deflou.spectra import Spectrum, as_spectrum
@@ -145,8 +145,8 @@ def combined(parts: Iterable[Part], shape: Shape, image: Image | None = None) ->
 
 
 def _rank(finding: Finding) -> tuple[float, float]:
-    """Among those that are beyond doubt, the largest comes first."""
-    return max(finding.p_value, 1e-12), -(finding.over_noise or 0)
+    """Where the chances are too small to differ, the largest comes first."""
+    return finding.p_value, -(finding.over_noise or 0)
 
 
 def _sized(finding: Finding, scaled: Array) -> Finding:

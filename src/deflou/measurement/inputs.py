@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from deflou.core.arrays import Array, Shape, Sliceable, host, on_device, real_array
 from deflou.core.choices import Boundary
 from deflou.core.errors import InputError, require_choice
+from deflou.measurement.celestial import celestial_part
 from deflou.measurement.pixels import Image, Pixels, Stored, is_lazy, loaded
-from deflou.measurement.sky import celestial_part
 
 #: An array of any library, a Dask array, astropy's ``Quantity`` or ``CCDData``, or a number.
 ImageLike = ArrayLike | Sliceable

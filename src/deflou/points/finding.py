@@ -1,16 +1,12 @@
 """Find the point sources of a tile, and tell them from extended light."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 
 from deflou.core.arrays import Array
 from deflou.measurement.likelihoods import Likelihood
-from deflou.measurement.observation import Detector
-from deflou.points.field import StarField
-from deflou.points.fitting import fitted
+from deflou.points.joint_fit import fitted
 from deflou.points.records import Points, nearest_among
+from deflou.points.star_field import StarField
 
 _DETECTED = 4.5  # standard deviations of the flux
 _CANDIDATE = 3.8  # a peak between pixels shows less than its significance
@@ -22,15 +18,12 @@ _FAINT = 12.0  # standard deviations; the gaps in a chain of fainter points do n
 _STRAIGHT = 1.1  # the length of a chain of three, over the distance between its ends
 _LINK = 6.0  # standard deviations of the PSF within which two points touch
 _SPLIT = 30.0  # standard deviations; a fainter pair cannot be told from a short streak
-_WITHIN_PIXEL = 0.35  # a variance a little above that of light which two pixels share equally
-_KNOWN = 0.08  # the error of the variance at which a source is known to be that small
-_BRIGHT = 40.0  # standard deviations; a fainter source's variance is never known so well
 
 
 def all_points(likelihood: Likelihood) -> Points:
     """Return every source that a point explains better than extended light does."""
     field = StarField(likelihood)
-    points = _nothing(likelihood)
+    points = Points.none(likelihood.data.ndim)
     for _ in range(_ROUNDS):
         known, new = len(points), Points.at(field.peaks(_CANDIDATE))
         blends, pairs = _blends(points, field)
@@ -50,62 +43,6 @@ def all_points(likelihood: Likelihood) -> Points:
     detected = points[pointlike & (points.flux > _DETECTED * points.flux_std)]
     detected = _apart_from(points[extended], detected, field)
     return detected[~_are_beads(detected, field)]
-
-
-def allows_narrower(likelihoods: Sequence[Likelihood], least: float) -> bool:
-    """Say no if there are well measured points, and none is narrower than the PSF by `least`.
-
-    That is the log of the ratio of the widths.
-    """
-    sizes = []
-    for likelihood in likelihoods:
-        field = StarField(likelihood)
-        points = _measured(field)
-        sizes += list(np.mean((points.variance + points.spread_std) / field.stamps.variances, 1))
-    return not sizes or np.quantile(sizes, 0.25) < -2 * least
-
-
-def without_bright_points(likelihood: Likelihood) -> tuple[Likelihood, Points]:
-    """Take out the sources that are measurably sharper than a grid of pixels can be."""
-    if likelihood.observation.psf.size == 1:
-        return likelihood, _nothing(likelihood)
-    field = StarField(likelihood)
-    points = _measured(field)
-    points = points[abs(points.variance).max(1) < _WITHIN_PIXEL]
-    if not len(points):
-        return likelihood, points
-    observation = likelihood.observation
-    light = field.light_of(points)
-    detector = observation.detector
-    if likelihood.noise.gain:  # their photon noise stays
-        exposure = np.ones_like(light) if detector is None else detector.exposure
-        detector = Detector(exposure, observation.raw(light))
-    rest = replace(observation, data=observation.data - light, detector=detector)
-    return replace(likelihood, observation=rest), points
-
-
-def _nothing(likelihood: Likelihood) -> Points:
-    return Points.at(np.empty((0, likelihood.data.ndim)))
-
-
-def _measured(field: StarField) -> Points:
-    """Return the compact sources that are so bright that their widths are well known."""
-    points = fitted(field, _compact(Points.at(field.peaks(_BRIGHT)), field), widths=[True])
-    return points[points.spread_std.max(1) < _KNOWN]
-
-
-def _compact(points: Points, field: StarField) -> Points:
-    """Pass over the plainly extended ones, by a fit without weights that serves all alike."""
-    if not len(points):
-        return points
-    stamps, ndim = field.stamps, points.place.shape[1]
-    images = stamps.images(Points.at(np.zeros((1, ndim))), 2)[0]
-    terms = np.vstack([images, np.ones(len(stamps.offsets)), stamps.offsets.T])
-    readers = np.linalg.pinv(terms)[:, : len(images)].astype(field.residual.dtype)
-    parts = field.chunks(np.arange(len(points)))
-    found = np.concatenate([field.residual[field.boxes(points[x])] @ readers for x in parts])
-    squares = [1 + ndim + stamps.pairs.index((axis, axis)) for axis in range(ndim)]
-    return points[(2 * found[:, squares] < 2 * _WITHIN_PIXEL * found[:, :1]).all(1)]
 
 
 def _shapes(points: Points, field: StarField) -> tuple[Array, Array]:

@@ -46,6 +46,11 @@ class Points:
         )
 
     @classmethod
+    def none(cls, ndim: int) -> "Points":
+        """Return an empty list."""
+        return cls.at(np.empty((0, ndim)))
+
+    @classmethod
     def joined(cls, parts: Sequence["Points"]) -> "Points":
         """Return the sources of all parts, in their order."""
         return cls(*map(np.concatenate, zip(*(part._columns for part in parts), strict=True)))

@@ -45,12 +45,12 @@ def part_of(piece: Piece, quick: bool = False) -> Part | None:
     light = piece.whole_likelihood.data[kept] - residual
     light -= np.quantile(thinned(light), _BACKGROUND)
     over_noise = (part.squares / part.pixels) ** 0.5
-    scene = _Surroundings(piece, np.where(np.isnan(scaled), 0, residual), light, over_noise)
-    return part._replace(findings=[scene.explained(finding) for finding in part.findings])
+    clues = _Clues(piece, np.where(np.isnan(scaled), 0, residual), light, over_noise)
+    return part._replace(findings=[clues.explained(finding) for finding in part.findings])
 
 
 @dataclass(frozen=True, eq=False)
-class _Surroundings:
+class _Clues:
     """The kept part of a tile: its residual, the fitted light above the background, its misfit."""
 
     piece: Piece

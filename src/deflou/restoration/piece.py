@@ -16,7 +16,7 @@ from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.observation import beyond_reach
 from deflou.measurement.operators import Operator
 from deflou.measurement.pixels import Pixels
-from deflou.points.finding import without_bright_points
+from deflou.points.bright import without_bright_points
 from deflou.points.records import Points
 from deflou.priors.prior import Posterior
 from deflou.restoration.plan import Plan, likelihoods

@@ -7,8 +7,8 @@ import numpy as np
 
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
+from deflou.measurement.celestial import sky_coordinates
 from deflou.measurement.pixels import Image
-from deflou.measurement.sky import sky_coordinates
 from deflou.points.finding import all_points
 from deflou.points.records import Points
 from deflou.points.stamps import Stamps
@@ -24,7 +24,7 @@ Rows = dict[str, Array]
 def rows_of(piece: Piece) -> Rows:
     """Return the sources in the kept part of a tile, at their places in the band."""
     likelihood, tile, psf = piece.whole_likelihood, piece.task.tile, piece.plan.model.psf
-    points = Points.at(np.empty((0, psf.ndim)))
+    points = Points.none(psf.ndim)
     if likelihood is not None and psf.size > 1:
         points = all_points(likelihood)
     first, last = np.transpose([(side.start, side.stop) for side in tile.kept])

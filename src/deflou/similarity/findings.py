@@ -70,7 +70,7 @@ class ResidualCheck(Shown):
     map : ndarray
         At each pixel, the strongest response of any scale, in standard deviations, with its sign.
     findings : tuple of Finding
-        Those below 5%, the most significant first; among those beyond doubt, the largest.
+        Those below 5%, the most significant first.
     over_noise : float
         The root mean square of the whole residual over the noise; about 1, or less, in a good fit.
     """

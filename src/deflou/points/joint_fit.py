@@ -14,9 +14,9 @@ import numpy as np
 
 from deflou.core.arrays import Array
 from deflou.core.threads import parallel_map
-from deflou.points.field import StarField
 from deflou.points.records import Points, nearest_among
 from deflou.points.stamps import Stamps, Term
+from deflou.points.star_field import StarField
 
 _MOST_STEPS = 5
 _RIDGE = 1e-9
@@ -25,6 +25,7 @@ _NEIGHBOURS = 3
 _DEGREES = (1, 2, 3)  # of the polynomials among which the extended light is chosen
 _PRICE = 5.0  # of each optional term, in chi-square
 _CHANCE = 3.0  # standard deviations of chi-square that are put down to the noise
+_SEEN = 0.3  # the share of a source's core, and of its box, that must be good pixels
 _MERGED = 1.0  # sources nearer than this many standard deviations of the PSF are one
 
 
@@ -66,7 +67,7 @@ def _stepped(
     return Points.joined(parallel_map(step, field.chunks(rows)))
 
 
-class _Trial(NamedTuple):
+class _Attempt(NamedTuple):
     """A source's own terms and their variances, chi-square, and the number of all terms."""
 
     solution: Array
@@ -101,6 +102,8 @@ class _Boxes:
         self.normal, self.pull = products[:, :-1, :-1], products[:, -1, :-1]
         self.total = products[:, -1, -1]
         self.pixels = np.count_nonzero(root, 1)
+        core = np.sum((root > 0) * own[:, 0] ** 2, 1) / np.sum(own[:, 0] ** 2, 1)
+        self.is_seen = np.minimum(core, self.pixels / root.shape[1]) > _SEEN
 
     def stepped(self, choices: Sequence[bool]) -> Points:
         """Return the sources after one step, each under the terms that suit it best."""
@@ -116,7 +119,7 @@ class _Boxes:
         widths = slice(self.first_width, self.count)
         std = np.sqrt(variance * self._inflation(misfits[best, rows])[:, None])
 
-        flux = self.points.flux + solution[:, 0]
+        flux = np.where(self.is_seen, self.points.flux + solution[:, 0], 0)
         per_flux = 1 / np.maximum(flux, 1e-30)[:, None]
         longest = np.sqrt(self.stamps.variances)
         step = np.clip(per_flux * solution[:, 1 : self.first_width], -longest, longest)
@@ -133,7 +136,7 @@ class _Boxes:
             spread_std=self._matrices(per_flux * std[:, widths]).diagonal(axis1=1, axis2=2),
         )
 
-    def _solved(self, covariance: Array, degree: int, wide: bool) -> _Trial:
+    def _solved(self, covariance: Array, degree: int, wide: bool) -> _Attempt:
         """Hold the unwanted terms at 0."""
         held = np.zeros(self.pull.shape[1], bool)
         held[self.first_width : self.count] = not wide
@@ -146,7 +149,7 @@ class _Boxes:
         variance = covariance.diagonal(axis1=1, axis2=2) - np.sum(gains * links, 1)
         misfit = (self.total - np.sum(solution * self.pull, 1)) / self.field.correlation
         own = np.s_[:, : self.count]
-        return _Trial(solution[own], abs(variance[own]), misfit, int(np.sum(~held)))
+        return _Attempt(solution[own], abs(variance[own]), misfit, int(np.sum(~held)))
 
     def _inflation(self, misfit: Array) -> Array:
         """What the noise cannot explain counts as more noise, correlated over the PSF's area."""
