@@ -125,6 +125,16 @@ def test_one_plane_masks_a_stack():
     assert_array_equal(result.mask, np.broadcast_to(plane, data.image.shape))
 
 
+@pytest.mark.parametrize("prior", ["sparse", "fluorescence"])
+def test_a_bright_point_in_a_thin_strip_does_not_upset_the_steps(prior):
+    scene = np.zeros((3, 27))
+    scene[1, 9] = 1e7
+    psf = np.random.default_rng(0).random((3, 3))
+    psf /= psf.sum()
+    image = ndimage.convolve(scene, psf) + np.random.default_rng(1).normal(size=scene.shape)
+    assert abs(restore(image, psf, prior=prior, noise="photon").image).max() < 2e7
+
+
 def rates(mean):
     truth = simulate((200, 200), PSF, scene="fibres", noise_std=0).image
     truth = abs(truth) + abs(truth).mean()

@@ -22,6 +22,7 @@ NoiseAt = Callable[[Array, Array], Array]
 _SUSPECT = 4.9  # standard deviations of the curvature
 _CELL = 16  # pixels along the sides of the cells in which the noise is measured
 _FEWEST_PLANES, _SHORTEST_LINE = 5, 32  # over which a median is taken
+_MOST_OF_LINE = 192  # pixels, which show a flaw of half the noise
 _MEDIAN_ERROR = 1.25  # over that of the mean
 _QUARTILE = 0.6745  # of a standard normal
 _CHUNK = 1 << 14  # suspects that are probed at once
@@ -32,7 +33,7 @@ def find_outliers(image: Array, sharpness: Sharpness, noise_at: NoiseAt) -> Arra
     search = _Search(image, sharpness, noise_at)
     marks = search.points() | search.stand_ins()
     if image.ndim == 3 and len(image) >= _FEWEST_PLANES:
-        planes, search = search, search.pooled(0, _median(image, 0))
+        planes, search = search, search.pooled(0, _median(image, 0), len(image))
         marks |= search.points_shared_by(planes)
     if image.ndim > 1:
         search = search.without(marks)
@@ -117,16 +118,19 @@ class _Search:
 
     def lines(self, axis: int) -> Array | bool:
         """Mark the rows or columns, which run along `axis`, whose median is too sharp."""
-        length = self.image.shape[axis]
-        votes = np.sign(self._curvature).sum(axis)
+        every = -(-self.image.shape[axis] // _MOST_OF_LINE)
+        sample = along(axis % self.image.ndim, slice(None, None, every))
+        image = self.image[sample]
+        length = image.shape[axis]
+        votes = np.sign(self._curvature[sample]).sum(axis)
         if length < _SHORTEST_LINE or abs(votes).max() < 4.5 * length**0.5:
             return False
         across = -3 - axis
         # The median of the steps between lines is blind to the scene's slow changes along them.
-        steps = np.nan_to_num(_median(np.diff(self.image, axis=across), axis))
+        steps = np.nan_to_num(_median(np.diff(image, axis=across), axis))
         profile = np.cumsum(np.insert(steps, 0, 0, across), across)
-        profile += np.nanmean(self.image) - profile.mean()
-        return self.pooled(axis, profile).points()
+        profile += np.nanmean(image) - profile.mean()
+        return self.pooled(axis, profile, length).points()
 
     def without(self, marks: Array) -> "_Search":
         """Return the search among the other pixels."""
@@ -134,14 +138,13 @@ class _Search:
             marks = np.asarray(marks.all(0, keepdims=True))
         return replace(self, image=np.where(marks, np.nan, self.image)) if marks.any() else self
 
-    def pooled(self, axis: int, median: Array) -> "_Search":
-        """Return the search in the median along an axis."""
-        length = self.image.shape[axis]
+    def pooled(self, axis: int, median: Array, count: int) -> "_Search":
+        """Return the search in the median of `count` values along an axis."""
 
         def noise_at(places: Array, levels: Array) -> Array:
             places = places.copy()
-            places[:, axis] = length // 2
-            return self.noise_at(places, levels) * _MEDIAN_ERROR / sqrt(length)
+            places[:, axis] = self.image.shape[axis] // 2
+            return self.noise_at(places, levels) * _MEDIAN_ERROR / sqrt(count)
 
         return _Search(median, self.sharpness, noise_at)
 

@@ -16,6 +16,9 @@ from deflou.priors.light import std_by_light
 from deflou.priors.prior import Posterior, Prior
 from deflou.solvers.atoms import Atoms
 
+# Far below the data, photons' weights grow too large for steps that the fixed weights have sized.
+_MOST_WEIGHT = 5
+
 
 class WeightedSquares:
     """The likelihood of atoms of these `widths` above the constant `background`, in one band."""
@@ -45,7 +48,10 @@ class WeightedSquares:
 
     def gradient(self, components: Array) -> Array:
         expected = self.operator.from_modes(components[0]) + self.background
-        return self.operator.to_modes(self.likelihood.gradient(expected))[None]
+        weight = self.likelihood.fixed_weight
+        if self.likelihood.noise.gain:
+            weight = np.minimum(self.likelihood.weight(expected), _MOST_WEIGHT * weight)
+        return self.operator.to_modes(weight * self.likelihood.residual(expected))[None]
 
     def curvature(self, amplitudes: Array) -> Array:
         return self.bound
