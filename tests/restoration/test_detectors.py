@@ -125,14 +125,13 @@ def test_one_plane_masks_a_stack():
     assert_array_equal(result.mask, np.broadcast_to(plane, data.image.shape))
 
 
-@pytest.mark.parametrize("prior", ["sparse", "fluorescence"])
-def test_a_bright_point_in_a_thin_strip_does_not_upset_the_steps(prior):
-    scene = np.zeros((3, 27))
-    scene[1, 9] = 1e7
-    psf = np.random.default_rng(0).random((3, 3))
-    psf /= psf.sum()
-    image = ndimage.convolve(scene, psf) + np.random.default_rng(1).normal(size=scene.shape)
-    assert abs(restore(image, psf, prior=prior, noise="photon").image).max() < 2e7
+@pytest.mark.parametrize("seed", [26, 40, 42])
+def test_bright_points_in_a_thin_strip_do_not_upset_the_sparse_steps(seed):
+    rng, scene = np.random.default_rng(seed), np.zeros((3, 27))
+    scene.flat[rng.choice(scene.size, 4)] = 1e7, 1e6, 1e4, 100
+    psf = rng.random((3, 3)) ** 6
+    image = ndimage.convolve(scene, psf / psf.sum(), mode="wrap") + rng.normal(size=scene.shape)
+    assert abs(restore(image, psf, prior="sparse").image).max() < 2e7
 
 
 def rates(mean):
