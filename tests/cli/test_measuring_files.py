@@ -105,6 +105,7 @@ def test_a_batch_writes_a_table_for_each_image(command):
         ("--resolution 120nm", "no pixel size"),
         ("--resolution sharp", "such as"),
         ("--resolution 1,2,3", "one for each"),
+        ("--resolution 2 --psf none", "beam"),
         ("--sources s.txt", ".ecsv"),
         ("--sources s.csv --psf none", "need a PSF"),
         ("--residual-output r.png", "residual"),

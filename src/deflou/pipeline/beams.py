@@ -62,8 +62,11 @@ class Restated:
         """A map per beam is given per new beam; or per pixel, if it has no one resolution."""
         fwhm, ones = job.plans[0].resolution.fwhm, [1.0] * len(job.plans)
         psfs = [plan.model.psf for plan in job.plans]
-        if not fwhm and all(psf.size == 1 for psf in psfs):
-            return cls(file, file.unit, ones, ones)
+        if all(psf.size == 1 for psf in psfs):
+            if not fwhm:
+                return cls(file, file.unit, ones, ones)
+            if file.beam is not None:
+                raise InputError("--resolution replaces the file's beam, which --psf none keeps")
         result = file
         if file.header is not None:
             from deflou.io.fits_header import with_beam  # astropy takes a while to import

@@ -83,12 +83,13 @@ class Points:
             yield replace(self, place=self.place + unit * self.place_std)
 
     def in_pixels(self, shape: Shape, periodic: bool) -> Array:
-        """Share each source among its nearest pixels, so that its centroid and its width are kept.
+        """Share each source among its nearest pixels, keeping its centroid and any certain width.
 
         A point between pixels cannot be narrower there than its share of the two nearest.
         """
         offset = (self.place - self.pixel).T
-        beside = np.clip(self.variance.T + offset**2, abs(offset), 1)
+        surely = self.variance - 2 * self.spread_std
+        beside = np.clip(surely.T + offset**2, abs(offset), 1)
         shares = np.stack([(beside - offset) / 2, 1 - beside, (beside + offset) / 2], -1)
         return self.scattered(shares, shape, periodic)
 

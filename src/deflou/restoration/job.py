@@ -159,6 +159,8 @@ class Job:
         if sides == self.image.shape and not is_lazy(pixels.data):
             return self
         image = replace(self.image, pixels=pixels.cut(tuple(region)).in_memory())
+        if any(part.start for part in region):  # the sky's coordinates count from the old corner
+            image = replace(image, celestial=None)
         of_band = tuple(part for axis, part in enumerate(region) if axis not in axes)
         plans = tuple(plan.within(of_band) for plan in self.plans[: len(image.bands)])
         return replace(self, image=image, plans=plans, periodic=False)
