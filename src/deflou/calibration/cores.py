@@ -13,7 +13,7 @@ from scipy.special import ive
 
 from deflou.core.arrays import Array, thinned
 from deflou.core.masks import if_any, with_neighbours
-from deflou.measurement.observation import Observation
+from deflou.measurement.observation import Observation, brightest_plane
 
 _BRIGHT = 20.0  # noise deviations by which a hole's rim must stand above its surroundings
 _SURROUNDINGS = 15  # the side of the box that counts as those
@@ -150,7 +150,7 @@ def _kernel(offsets: Array, variance: float) -> Array:
 
 def _core_variance(psf: Array) -> float:
     """Return that of the Gaussian which has the peak and the flux of the PSF's brightest plane."""
-    plane = psf[psf.max((1, 2)).argmax()] if psf.ndim == 3 else psf
+    plane = brightest_plane(psf)
     return float((plane.sum() / plane.max()) ** (2 / plane.ndim) / (2 * np.pi))
 
 

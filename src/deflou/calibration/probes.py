@@ -14,6 +14,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from deflou.core.arrays import Array
+from deflou.measurement.observation import brightest_plane
 
 _SIGNIFICANCE = 4.0  # standard deviations beyond what light could do
 _LEAST_MULTIPLE = 1.5  # above what any star of a FWHM of 1.8 pixels or more gives
@@ -121,7 +122,7 @@ def _are_wide(ndim: int) -> Array:
 
 def _points(psf: Array) -> list[Array]:
     """Return the PSF's core as it is, and moved by half a pixel along the axes of its plane."""
-    plane = psf[psf.max((1, 2)).argmax()] if psf.ndim == 3 else psf
+    plane = brightest_plane(psf)
     peak = map(int, np.unravel_index(plane.argmax(), plane.shape))
     core = plane[tuple(slice(max(at - _CORE_RADIUS, 0), at + _CORE_RADIUS + 1) for at in peak)]
     core = np.pad(core, 5)

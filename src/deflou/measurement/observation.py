@@ -117,6 +117,11 @@ def reach(psf: Array, ignored: float) -> Shape:
     return tuple(radii)
 
 
+def brightest_plane(psf: Array) -> Array:
+    """Return the plane of a volume's PSF that holds its peak, and any other PSF as it is."""
+    return psf[psf.max((1, 2)).argmax()] if psf.ndim == 3 else psf
+
+
 def margins(psf: Array) -> Shape:
     """Return widths at which no light wraps around, and each edge has its own neighbours."""
     radii = zip(reach(psf, 1e-5), reach(psf, 0.05), strict=True)

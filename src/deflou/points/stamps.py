@@ -89,6 +89,12 @@ class Stamps:
         """The image of a point at the centre of its pixel."""
         return self._cut(self.radii).ravel()
 
+    @property
+    def matched(self) -> Array:
+        """The filter that finds a point on any level, in the shape of a box."""
+        kernel: Array = self.centred - self.centred.mean()
+        return kernel.reshape(self.shape)
+
     @cached_property
     def variances(self) -> Array:
         """Those of the PSF's core along each axis; the square of a Gaussian has half its own."""

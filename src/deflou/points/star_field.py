@@ -44,7 +44,9 @@ class StarField:
         on_grid = replace(points, place=points.place + [before for before, _ in frame.widths])
         scene = on_grid.scattered(taps(on_grid), frame.grid, periodic=True)
         light = operator.forward(scene.astype(self._light.dtype))
-        for part in self.chunks(np.arange(len(points))) if stamps.is_aliased else ():
+        if not stamps.is_aliased:
+            return light
+        for part in self.chunks(np.arange(len(points))):
             at = points[part].pixel[:, None] + stamps.offsets
             seen = self.observation.periodic | ((at >= 0) & (at < frame.shape)).all(-1)
             aliases = seen * points.flux[part, None] * stamps.aliases(points[part])
@@ -83,9 +85,8 @@ class StarField:
 
     def peaks(self, least: float) -> Array:
         """Return the pixels at which a point stands out by `least` standard deviations or more."""
-        frame, stamps = self.observation.operator.frame, self.stamps
-        kernel = stamps.centred - stamps.centred.mean()
-        gain = transfer(kernel.reshape(stamps.shape), frame.grid, self._light.dtype).conj()
+        frame, kernel = self.observation.operator.frame, self.stamps.matched
+        gain = transfer(kernel, frame.grid, self._light.dtype).conj()
         rest = frame.extend(self.likelihood.data - self._light)
         response = frame.crop(filtered(rest, gain, frame.grid))
         variance = self._variance + (_PSF_ERROR * self._light) ** 2
@@ -102,8 +103,7 @@ class StarField:
     def correlation(self) -> float:
         """The factor by which the noise's colour raises the variance of a flux."""
         grid = tuple(2 * side for side in self.stamps.shape)
-        kernel = (self.stamps.centred - self.stamps.centred.mean()).reshape(self.stamps.shape)
-        power = squared(transfer(kernel, grid, np.dtype(float)))
+        power = squared(transfer(self.stamps.matched, grid, np.dtype(float)))
         coloured = spectral_mean(power * self.likelihood.colour(grid), grid)
         return float(coloured / spectral_mean(power, grid))
 
