@@ -60,6 +60,14 @@ def test_a_mask_adds_to_the_flags(command):
     assert_array_equal(fits.getdata("b.fits", "MASK") != 0, flagged([0, 9, 15]))
 
 
+@pytest.mark.parametrize(("primary", "bits"), [({}, [15]), ({"TELESCOP": "JWST"}, [0, 9, 15])])
+def test_flags_do_not_displace_the_files_own_mask(primary, bits):
+    write(primary)
+    with fits.open("a.fits", "update") as hdus:
+        hdus.insert(2, fits.ImageHDU(flagged([15]).astype(np.uint8), name="MASK"))
+    assert_array_equal(read("a.fits").mask != 0, flagged(bits))
+
+
 def test_an_unknown_flag_gets_the_known_ones(command):
     write({}, "MASK", RUBIN)
     status, _, errors = command(*QUICK, "--bad-bits", "HOT")
@@ -78,6 +86,8 @@ def test_an_exposure_map_lends_its_unit(command):
     exposure = np.full(IMAGE.shape, 50.0)
     fits.writeto("a.fits", IMAGE, fits.Header({"BUNIT": "count"}))
     fits.writeto("e.fits", exposure, fits.Header({"BUNIT": "s"}))
-    assert command(*QUICK, "--exposure", "e.fits", "--background", "10")[0] == 0
+    residual = ("--residual-output", "r.fits")
+    assert command(*QUICK, "--exposure", "e.fits", "--background", "10", *residual)[0] == 0
+    assert read("r.fits").unit == "count"
     assert_allclose(read("b.fits").data.mean(), (IMAGE.mean() - 10) / 50, rtol=0.01)
     assert read("b.fits").unit == "count / (s)"

@@ -28,7 +28,7 @@ from deflou.io.image_file import (
 )
 from deflou.io.output import Extension, Writer, reserve, write_into
 from deflou.measurement.inputs import stated_saturation
-from deflou.measurement.pixels import loaded
+from deflou.measurement.pixels import computed, loaded
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -128,11 +128,13 @@ def _companions(
             mask = _data(path, hdus, number)
         elif name in ("MASK", "DQ"):
             flags = Flags.of(_data(path, hdus, number), hdu.header + header)
-            mask = flags.mask(flags.usual) if flags.convention else None
         elif kind := _UNCERTAINTIES.get(hdu.header.get("UTYPE", name)):
             given = _data(path, hdus, number)
             if not isinstance(given, np.ndarray) or given.any():  # raw frames leave it at zero
                 uncertainty = {kind: given}
+    if flags is not None and flags.convention:
+        flagged = flags.mask(flags.usual)
+        mask = flagged if mask is None else computed(np.logical_or, mask, flagged)
     return mask, flags, uncertainty
 
 

@@ -81,7 +81,7 @@ class Restorer:
         job, outcome = self.prepare(opened)
         if targets.sources:
             require_blur([plan.model.psf for plan in job.plans])
-        restated = Restated.of(opened.file, job, outcome.notes)
+        restated = Restated.of(replace(opened.file, unit=opened.scene_unit), job, outcome.notes)
         identity = self._identity(name)
         with ExitStack() as stack:
             writers = {}

@@ -1,7 +1,7 @@
 """From the names of an image, its PSF, mask and uncertainty, to what the verbs take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -68,11 +68,12 @@ class Sources:
             inverse_variance=uncertainty.get("inverse_variance"),
             channel_axis=self._channel_axes(file, flat, notes),
         )
+        unit = file.unit
         if self.exposure is not None:
             notes.append("The result is stated per unit of the exposure given.")
-            file = replace(file, unit=_per_exposure(file.unit, self.exposure))
+            unit = _per_exposure(unit, self.exposure)
         image = image.without(own_mask).on_sky(file.celestial)
-        return Opened(file, image, blurs, self.psf_oversampling, notes)
+        return Opened(file, image, blurs, self.psf_oversampling, notes, unit)
 
     def _masks(self, file: ImageFile, notes: list[str]) -> tuple[Array | None, Array | None]:
         """Return the bad pixels that were given, and the file's own."""
@@ -103,13 +104,14 @@ class Sources:
 
 @dataclass(frozen=True, eq=False)
 class Opened:
-    """An image with its PSFs as given."""
+    """An image with its PSFs as given. The scene's unit is the file's, over any exposure's."""
 
     file: ImageFile
     image: Image
     blurs: list[GivenPsf]
     stated_oversampling: Sequence[float] | None
     notes: list[str]
+    scene_unit: str | None
 
     def psfs(self) -> list[PsfLike]:
         """Return the PSFs given, or else the header's beam."""
