@@ -1,9 +1,11 @@
 """Gather the photographs into one file: python training/album.py ALBUM.npz [ROOT].
 
-ROOT is where Debian's lomiri-wallpapers-16.04 and libjxl-testdata are installed or unpacked.
-docs/model-card.md has the authors and the licences.
+ROOT is where Debian's lomiri-wallpapers-16.04, libjxl-testdata and gcompris-qt-data are installed
+or unpacked. docs/model-card.md has the authors and the licences.
 """
 
+import io
+import re
 import sys
 from pathlib import Path
 
@@ -31,6 +33,10 @@ JXL = {
     "jxl/flower/flower": 4,
     "jxl/hdr_room": 3,
 }
+ACTIVITIES = {
+    "erase": 0.8, "explore_monuments": 1.5, "explore_world_music": 2.5,
+    "explore_world_animals": 0.8, "explore_farm_animals": 1,
+}  # fmt: skip
 
 
 def packaged(name):
@@ -47,26 +53,47 @@ def packaged(name):
     return Image.fromarray(pixels)
 
 
+def bundled(path):
+    """Yield the photographs in a Qt resource file, shrunk to hide their strong compression."""
+    content = path.read_bytes()
+    for start in re.finditer(b"RIFF(....)WEBP", content, re.DOTALL):
+        end = start.end(1) + int.from_bytes(start[1], "little")
+        image = Image.open(io.BytesIO(content[start.start() : end]))
+        if image.mode == "RGB" and min(image.size) >= 300:  # the others are icons
+            yield shrunk(image, 2 * min(image.size) // 3)
+
+
+def shrunk(image, side):
+    scale = min(1, side / min(image.size))
+    colours = image if image.mode == "L" else image.convert("RGB")
+    return colours.resize([round(scale * n) for n in image.size], Image.LANCZOS)
+
+
+def packed(image):
+    file = io.BytesIO()
+    shrunk(image, LARGEST).save(file, "JPEG", quality=96, subsampling=0, optimize=True)
+    return np.frombuffer(file.getvalue(), np.uint8)
+
+
 def gather(path, root="/"):
     share = Path(root) / "usr" / "share"
     images = [packaged(name) for name in PACKAGED]
     images += [Image.open(share / "backgrounds" / f"{name}.jpg") for name in WALLPAPERS]
     images += [Image.open(share / "libjxl-testdata" / f"{name}.png") for name in JXL]
-    photographs = []
-    for image in images:
-        scale = min(1, LARGEST / min(image.size))
-        size = [round(scale * n) for n in image.size]
-        colours = image if image.mode == "L" else image.convert("RGB")
-        photographs.append(np.atleast_3d(colours.resize(size, Image.LANCZOS)))
-    shares = np.array([*PACKAGED.values(), *WALLPAPERS.values(), *JXL.values()])
-    np.savez_compressed(path, *photographs, shares=shares / shares.sum())
+    shares = [*PACKAGED.values(), *WALLPAPERS.values(), *JXL.values()]
+    for name, each in ACTIVITIES.items():
+        for image in bundled(share / "gcompris-qt" / "rcc" / f"{name}.rcc"):
+            images.append(image)
+            shares.append(each)
+    np.savez(path, *map(packed, images), shares=np.divide(shares, sum(shares)))
 
 
 def load(path):
     """Return the photographs, and the share of the crops that each gives."""
     with np.load(path) as archive:
         shares = archive["shares"]
-        return [archive[f"arr_{number}"] for number in range(len(shares))], shares
+        files = [io.BytesIO(archive[f"arr_{number}"]) for number in range(len(shares))]
+    return [np.atleast_3d(Image.open(file)) for file in files], shares
 
 
 if __name__ == "__main__":

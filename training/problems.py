@@ -1,9 +1,11 @@
 """Random problems: part of a scene, blurred and exposed, with what a user would know of it."""
 
+import io
 from typing import NamedTuple
 
 import numpy as np
 from blurs import random_blur
+from PIL import Image
 from scenery.fields import log_uniform, peak_of, swell
 from scipy import ndimage
 
@@ -58,7 +60,10 @@ def problem(scene, grid, rng):
     truth, source = (np.float32(exposure.scale * x + exposure.offset) for x in (truth, source))
     expected = filtered(source, transfer(psf, grid, np.float32), grid)
     kept = _frame(grid, given, rng)
-    data, dark, colour = _observed(scene.kind, expected, exposure, rng)
+    if scene.kind == "picture" and len(grid) == 2 and not exposure.photon and rng.random() < 0.06:
+        data, dark, colour = _compressed(expected, rng)
+    else:
+        data, dark, colour = _observed(scene.kind, expected, exposure, rng)
 
     # The noise fit states the variance in the darkest parts, and is not exact.
     base = float(np.quantile(expected[kept][::5], 0.02))
@@ -201,6 +206,19 @@ def _observed(kind, expected, exposure, rng):
         noise = filtered(noise, np.sqrt(actual), grid)
         variance = variance * np.quantile(actual, 0.05) * log_uniform(0.15, 2, rng)
     return np.float32(expected + noise), variance, colour
+
+
+def _compressed(expected, rng):
+    """Do as `_observed` does, for a JPEG file, whose stated variance is a rough one."""
+    level = (np.ptp(expected) + 1) / rng.uniform(80, 220)
+    offset = expected.min() - 15 * level
+    stored = rng.normal((expected - offset) / level, log_uniform(0.3, 3, rng))
+    file = io.BytesIO()
+    quality = int(100 - log_uniform(2, 40, rng))
+    Image.fromarray(np.uint8(stored.clip(0, 255).round())).save(file, "JPEG", quality=quality)
+    data = np.float32(level * np.asarray(Image.open(file), float) + offset)
+    variance = np.mean((data - expected) ** 2) * log_uniform(0.5, 3, rng)
+    return data, np.full(data.shape, variance, np.float32), np.ones(half_shape(data.shape))
 
 
 def _holes(grid, rng):

@@ -87,7 +87,7 @@ def train(network, options, rank):
         progress = min((time.monotonic() - began) / (deadline - began), 1)
         share = first_rate + (last_rate - first_rate) * progress
         trainer.set_rate(share * min(number / _WARM_UP, 1))
-        history.append(step(batch).cpu())
+        history.append(step(batch).clone())
         if int(20 * progress) > reported and rank == 0:
             reported = int(20 * progress)
             report(progress, number, torch.stack(history))

@@ -11,12 +11,14 @@ _FINER = 3  # leaves are drawn on a grid this much finer than the picture's
 
 def picture(shape, album, rng):
     """A grey picture with values of about 0 to 1."""
-    grey = view(shape, album, rng) if rng.random() < 0.55 else dead_leaves(shape, album, rng)
+    grey = view(shape, album, rng) if rng.random() < 0.7 else dead_leaves(shape, album, rng)
     kind = rng.random()
     if kind < 0.2:  # the sharpening of a camera or a scanner
         grey = grey + rng.random() * (grey - ndimage.gaussian_filter(grey, rng.uniform(0.6, 1.5)))
     elif kind < 0.4:  # a soft lens
         grey = ndimage.gaussian_filter(grey, log_uniform(0.3, 1.2, rng))
+    if rng.random() < 0.1:  # in linear light
+        grey = np.maximum(grey, 0) ** 2.2
     if rng.random() < 0.5:
         grey = grey + log_uniform(0.002, 0.02, rng) * cloud(shape, rng.uniform(0, 1.5), rng, 0.1)
     return 1 - grey if rng.random() < 0.15 else grey
