@@ -61,11 +61,13 @@ def test_a_mask_adds_to_the_flags(command):
 
 
 @pytest.mark.parametrize(("primary", "bits"), [({}, [15]), ({"TELESCOP": "JWST"}, [0, 9, 15])])
-def test_flags_do_not_displace_the_files_own_mask(primary, bits):
+def test_flags_do_not_displace_the_files_own_mask(command, primary, bits):
     write(primary)
     with fits.open("a.fits", "update") as hdus:
         hdus.insert(2, fits.ImageHDU(flagged([15]).astype(np.uint8), name="MASK"))
     assert_array_equal(read("a.fits").mask != 0, flagged(bits))
+    assert command(*QUICK, "--bad-bits", "4")[0] == 0
+    assert_array_equal(fits.getdata("b.fits", "MASK") != 0, flagged([2, 15]))
 
 
 def test_an_unknown_flag_gets_the_known_ones(command):
@@ -80,6 +82,7 @@ def test_the_header_states_the_saturation(command, options):
     fits.writeto("a.fits", IMAGE, fits.Header({"SATURATE": level}))
     assert command(*QUICK, *options)[0] == 0
     assert_array_equal(fits.getdata("b.fits", "MASK") != 0, (level <= IMAGE) & (not options))
+    assert "SATURATE" not in fits.getheader("b.fits")
 
 
 def test_an_exposure_map_lends_its_unit(command):

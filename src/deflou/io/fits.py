@@ -28,7 +28,7 @@ from deflou.io.image_file import (
 )
 from deflou.io.output import Extension, Writer, reserve, write_into
 from deflou.measurement.inputs import stated_saturation
-from deflou.measurement.pixels import computed, loaded
+from deflou.measurement.pixels import loaded
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -44,7 +44,7 @@ _COMPANIONS = {
 }  # fmt: skip
 _STALE = (
     "BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM",
-    "EXTNAME", "EXTVER", "INHERIT", "NEXTEND", "UTYPE",
+    "EXTNAME", "EXTVER", "INHERIT", "NEXTEND", "UTYPE", "SATURATE",
 )  # fmt: skip
 _BLOCK = 2880
 
@@ -82,7 +82,7 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
         kept_axes(axes, shape),
         str(header.get("BUNIT", "")) or None,
         fits_header.steps_of(header, axes),
-        mask=mask,
+        marked=mask,
         uncertainty=uncertainty,
         beam=fits_header.beam_of(header),
         header=header,
@@ -132,9 +132,6 @@ def _companions(
             given = _data(path, hdus, number)
             if not isinstance(given, np.ndarray) or given.any():  # raw frames leave it at zero
                 uncertainty = {kind: given}
-    if flags is not None and flags.convention:
-        flagged = flags.mask(flags.usual)
-        mask = flagged if mask is None else computed(np.logical_or, mask, flagged)
     return mask, flags, uncertainty
 
 

@@ -118,9 +118,12 @@ def read(path: str | PathLike[str], hdu: int | str | None = None) -> ImageFile:
     ((5, 20, 30), 'QYX')
     """
     file = open_image(path, hdu)
-    mask = None if file.mask is None else loaded(file.mask)
+    marked = None if file.marked is None else loaded(file.marked)
+    flags = file.flags and replace(file.flags, values=loaded(file.flags.values))
     uncertainty = {kind: loaded(array) for kind, array in file.uncertainty.items()}
-    return replace(file, data=loaded(file.data), mask=mask, uncertainty=uncertainty)
+    return replace(
+        file, data=loaded(file.data), marked=marked, flags=flags, uncertainty=uncertainty
+    )
 
 
 def writer_for(path: Path) -> type[Writer]:

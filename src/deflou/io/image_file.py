@@ -13,7 +13,7 @@ from deflou.core.arrays import Array, Index, Shape
 from deflou.core.errors import InputError
 from deflou.io.flags import Flags
 from deflou.io.units import Step
-from deflou.measurement.pixels import Stored
+from deflou.measurement.pixels import Stored, computed
 from deflou.psf import Gaussian
 
 if TYPE_CHECKING:
@@ -41,10 +41,10 @@ class ImageFile:
         Of the values.
     steps : dict
         The size of a pixel along each axis that has one, and its unit: ``um``, ``arcsec`` or ``s``.
-    alpha, mask : ndarray or None
-        The opacity, and the bad pixels, where the file has them.
+    alpha, marked : ndarray or None
+        The opacity, and the file's plain mask of bad pixels, where it has them.
     flags : Flags or None
-        The file's bit field of quality flags. If its convention is known, `mask` comes from it.
+        The file's bit field of quality flags.
     saturation : float or None
         The level that the header states.
     uncertainty : dict
@@ -61,13 +61,27 @@ class ImageFile:
     unit: str | None = None
     steps: dict[str, Step] = field(default_factory=dict)
     alpha: Array | None = None
-    mask: Array | None = None
+    marked: Array | None = None
     uncertainty: dict[UncertaintyKind, Array] = field(default_factory=dict)
     beam: Gaussian | None = None
     header: "Header | None" = None
     flags: Flags | None = None
     saturation: float | None = None
     celestial: "WCS | None" = None
+
+    @property
+    def mask(self) -> Array | None:
+        """The bad pixels: those `marked`, and those that the usual bits of the `flags` name."""
+        if self.flags is None or not self.flags.convention:
+            return self.marked
+        return self.bad_pixels(self.flags.usual)
+
+    def bad_pixels(self, bits: int) -> Array | None:
+        """Return the pixels that are `marked`, or have any of these bits among their `flags`."""
+        if self.flags is None:
+            return self.marked
+        flagged = self.flags.mask(bits)
+        return flagged if self.marked is None else computed(np.logical_or, self.marked, flagged)
 
     @property
     def channel_axes(self) -> tuple[int, ...]:

@@ -89,7 +89,7 @@ class Sources:
             return Flags(given).mask(Flags(given).bits(self.bad_bits)), file.mask
         bits = flags.bits(self.bad_bits)
         notes.append(_on_flags(flags, bits))
-        return given, flags.mask(bits)
+        return given, file.bad_pixels(bits)
 
     def _channel_axes(self, file: ImageFile, flat: bool, notes: list[str]) -> Sequence[int]:
         if self.channel_axis is not None:
