@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -56,7 +57,7 @@ def restore(
     Parameters
     ----------
     images
-        FITS, TIFF, PNG, JPEG, NPY or Zarr files.
+        FITS, TIFF, PNG, JPEG, NPY or Zarr files, or folders of them.
     output
         A file, whose suffix sets the format; for several images, a folder.
     prior
@@ -90,6 +91,7 @@ def restore(
         The address of a Dask scheduler, whose workers restore the tiles.
     """
     from deflou.cli.running import run, run_each
+    from deflou.pipeline.batch import is_folder
     from deflou.pipeline.restore_files import Restorer, Targets
     from deflou.restoration.settings import Settings
 
@@ -108,7 +110,7 @@ def restore(
     )
     restorer = Restorer(given.sources(), settings, model, uncertainty, scheduler, resolution)
     targets = Targets(output, std_output, save_model, residual_output, sources)
-    if len(images) > 1 or (output.is_dir() and output.suffix != ".zarr"):
+    if len(images) > 1 or is_folder(images[0]) or is_folder(output):
         run_each(restorer, images, targets, results, clip)
     else:
         run(lambda outputs: restorer.run(images[0], targets, outputs), results, clip)
@@ -156,7 +158,7 @@ def select(
         mean=mean,
         seed=results.seed,
     )
-    run(lambda outputs: selector.run(image, outputs), results)
+    run(lambda outputs: selector.run(image, outputs), replace(results, verbose=True))
 
 
 @app.command

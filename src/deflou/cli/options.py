@@ -131,7 +131,9 @@ class Results:
     report
         Write a self-contained HTML page here.
     json
-        Print JSON instead of tables.
+        Print JSON instead of sentences.
+    verbose
+        Print every note, and the tables of the models that were compared.
     overwrite
         Replace files that exist.
     seed
@@ -140,6 +142,7 @@ class Results:
 
     report: Path | None = None
     json: bool = False
+    verbose: Annotated[bool, Parameter(name=["--verbose", "-v"])] = False
     overwrite: bool = False
     seed: int = 0
 

@@ -1,10 +1,12 @@
 """Tables, sentences and progress bars. Users' text is never read as markup or control codes."""
 
 import json
+import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from deflou.pipeline.outcome import Outcome
 
 _PATIENCE = 0.5  # seconds before a loop gets a bar
+_UNFOLDED = 2  # so many notes of one kind are all printed
+_FIGURE = re.compile(r"[-+]?\d[\d.,]*(e[-+]\d+)?")
 
 
 def plain(text: object) -> str:
@@ -32,12 +36,69 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def show(outcome: "Outcome") -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
-    for summary in outcome.comparisons:
+def show(outcome: "Outcome", verbose: bool) -> None:
+    """Print what was done, what was found and the verdict; if `verbose`, the comparisons too."""
+    console = _console()
+    notes = _notes(outcome)
+    _print(console, [outcome.headline])
+    for summary in outcome.comparisons if verbose else ():
         _show_table(console, summary)
-    for line in [*outcome.notes, *(f"Wrote {path}" for path in outcome.written)]:
+    _print(console, notes if verbose else _folded(("", note) for note in notes))
+    _print(console, [outcome.verdict, *(f"Wrote {path}" for path in outcome.written)])
+
+
+def show_batch(done: Mapping[str, "Outcome | str"], folders: Sequence[Path], verbose: bool) -> None:
+    """Print a row for each file, whose outcome may be an error, and each kind of note once."""
+    console = _console()
+    good = {name: each for name, each in done.items() if not isinstance(each, str)}
+    for outcome in good.values() if verbose else ():
+        show(outcome, verbose)
+        console.print()
+    rows = {name: good[name].row if name in good else {"verdict": "failed"} for name in done}
+    titles = list(max(rows.values(), key=len))
+    table = Table(
+        *(Column(x, overflow="fold") for x in ("file", *titles)), box=None, pad_edge=False
+    )
+    for name, row in rows.items():
+        table.add_row(plain(Path(name).name), *(plain(row.get(title, "")) for title in titles))
+    console.print(table, "")
+    if not verbose:
+        notes = ((Path(name).name, x) for name, each in good.items() for x in _notes(each))
+        _print(console, _folded(notes, len(good)))
+    count = sum(len(outcome.written) for outcome in good.values())
+    _print(console, [f"Wrote {count} file(s) into {', '.join(dict.fromkeys(map(str, folders)))}"])
+
+
+def _console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def _print(console: Console, lines: Iterable[str]) -> None:
+    for line in filter(None, lines):
         console.print(plain(line), soft_wrap=True)
+
+
+def _notes(outcome: "Outcome") -> list[str]:
+    return [note for note in outcome.notes if note != outcome.verdict]
+
+
+def _folded(notes: Iterable[tuple[str, str]], files: int = 1) -> list[str]:
+    """Of notes that differ only in their figures, keep the first. Each comes with its file."""
+    kinds: dict[str, list[tuple[str, str]]] = {}
+    for name, note in notes:
+        kinds.setdefault(_FIGURE.sub("", note), []).append((name, note))
+    lines = []
+    for alike in kinds.values():
+        name, note = alike[0]
+        holds_for_all = len(alike) == files and all(other == note for _, other in alike)
+        if holds_for_all:
+            lines.append(note)
+        elif len(alike) <= _UNFOLDED:
+            lines += [": ".join(filter(None, each)) for each in alike]
+        else:
+            first = ": ".join(filter(None, (name, note)))
+            lines.append(f"{first} (--verbose has {len(alike) - 1} more like this.)")
+    return lines
 
 
 def _show_table(console: Console, summary: "Summary") -> None:

@@ -21,10 +21,14 @@ class Codec(NamedTuple):
 
 
 class Format(NamedTuple):
-    """How to get the codec, and whether files with this suffix can be written."""
+    """How to get the codec, and whether files with this suffix can be written.
+
+    `result` is the suffix that a batch gives their results, if it is not their own.
+    """
 
     codec: Callable[[], Codec]
     writable: bool = True
+    result: str = ""
 
 
 def _fits() -> Codec:
@@ -63,11 +67,11 @@ _FITS = [s + z for s in (".fits", ".fit", ".fts") for z in ("", ".gz")]
 FORMATS: dict[str, Format] = {
     **dict.fromkeys(_FITS, Format(_fits)),
     **dict.fromkeys((".tif", ".tiff", ".btf"), Format(_tiff)),
-    **dict.fromkeys((".jpg", ".jpeg"), Format(_pictures, writable=False)),
-    ".fz": Format(_fits, writable=False),
-    ".png": Format(_pictures),
+    **dict.fromkeys((".jpg", ".jpeg"), Format(_pictures, writable=False, result=".tif")),
+    ".fz": Format(_fits, writable=False, result=".fits"),
+    ".png": Format(_pictures, result=".tif"),
     ".npy": Format(_npy),
-    ".npz": Format(_npy, writable=False),
+    ".npz": Format(_npy, writable=False, result=".npy"),
     ".zarr": Format(_zarr),
 }
 

@@ -18,10 +18,12 @@ from deflou.io.image_file import require_size
 from deflou.measurement.blurs import psf_per_band
 from deflou.measurement.inputs import checked_image
 from deflou.measurement.pixels import loaded
-from deflou.pipeline.outcome import Outcome, Outputs
+from deflou.pipeline.outcome import Outcome
+from deflou.pipeline.outputs import Outputs, short_name
 from deflou.pipeline.restore_files import Restorer
 from deflou.pipeline.sources import Opened, Sources, grey
 from deflou.restoration.fit_check import check_fit
+from deflou.similarity.findings import ResidualCheck
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +41,19 @@ class FileSelector:
     def run(self, name: str, outputs: Outputs) -> Outcome:
         """Rank models on each channel; or, given several PSFs for one channel, the PSFs."""
         outputs.claim([], [name, *self.sources.names])
-        opened = self.sources.open(name)
-        require_size(opened.file.data.shape, 1 << 26)
-        bands = opened.image.bands
-        rivals = len(self.sources.psfs) > 1 and len(bands) == 1
-        selections = [self._rank_psfs(opened)] if rivals else self._rank_models(opened)
+        with self.sources.naming(name):
+            opened = self.sources.open(name)
+            require_size(opened.file.data.shape, 1 << 26)
+            bands = opened.image.bands
+            rivals = len(self.sources.psfs) > 1 and len(bands) == 1
+            selections = [self._rank_psfs(opened)] if rivals else self._rank_models(opened)
         notes = [*opened.notes, *(note for selection in selections for note in selection.notes)]
         outcome = Outcome(notes, [selection.summary() for selection in selections])
         return outputs.finish(
-            outcome, lambda: report.selection_page(name, bands[0].read().data, outcome.comparisons)
+            outcome,
+            lambda: report.selection_page(
+                short_name(name), bands[0].read().data, outcome.comparisons
+            ),
         )
 
     def _rank_psfs(self, opened: Opened) -> Selection:
@@ -61,7 +67,9 @@ class FileSelector:
             psf_oversampling=opened.oversampling,
             rng=self.seed,
         )
-        pairs = zip(self.sources.psfs, found.priors, strict=True)
+        short = [short_name(name) for name in self.sources.psfs]
+        distinct = short if len(set(short)) == len(short) else self.sources.psfs
+        pairs = zip(distinct, found.priors, strict=True)
         names = (given if isinstance(fitted, str) else fitted for given, fitted in pairs)
         return replace(found, priors=tuple(names))
 
@@ -107,6 +115,10 @@ class FileComparer:
     def run(self, names: tuple[str, str], picture: Path | None, outputs: Outputs) -> Outcome:
         """Compare two files, and draw where they differ in `picture`."""
         outputs.claim([_png(picture)], [*names, self.sources.mask])
+        with self.sources.naming(*names):
+            return self._compare(names, picture, outputs)
+
+    def _compare(self, names: tuple[str, str], picture: Path | None, outputs: Outputs) -> Outcome:
         files = [read(name, self.sources.hdu) for name in names]
         units = sorted({file.unit.lower() for file in files if file.unit})
         if len(units) > 1:
@@ -133,7 +145,8 @@ class FileComparer:
         }
         outputs.save_bytes(picture, lambda: report.map_picture(found.map, "local value, in nats"))
         outcome = Outcome([found.verdict], values=values)
-        return outputs.finish(outcome, lambda: report.comparison_page(names, a[0], b[0], found))
+        titles = [short_name(name) for name in names]
+        return outputs.finish(outcome, lambda: report.comparison_page(titles, a[0], b[0], found))
 
     def _stacked(self, file: ImageFile) -> Array:
         """Return all channels on one first axis, with NaN at the file's bad pixels."""
@@ -150,25 +163,28 @@ class FileComparer:
 def check_file(name: str, restorer: Restorer, picture: Path | None, outputs: Outputs) -> Outcome:
     """Check a residual; or, given a PSF or a model, restore the image and check its own."""
     outputs.claim([_png(picture)], [name, *restorer.inputs])
-    opened = restorer.open(name)
-    require_size(opened.file.data.shape, 1 << 28)
-    if restorer.sources.psfs or restorer.model:
-        job, outcome = restorer.prepare(opened)
-        found = check_fit(job)
-    elif restorer.sources.background or restorer.sources.exposure:
-        raise InputError("--background and --exposure are for an image to restore: give --psf")
-    else:
-        noise = restorer.settings.noise
-        found = check_image(opened.image, "white" if noise == "auto" else noise)
-        outcome = Outcome(opened.notes)
+    with restorer.sources.naming(name):
+        opened = restorer.open(name)
+        found, outcome = _checked(opened, restorer)
     outcome.add_check(found)
     shown = report.first_channel(found.map, opened.image.channel_axes, strongest=True)
     outputs.save_bytes(
         picture, lambda: report.map_picture(shown, "standard deviations", signed=True)
     )
     return outputs.finish(
-        outcome, lambda: report.check_page(name, shown, found, outcome.comparisons)
+        outcome, lambda: report.check_page(short_name(name), shown, found, outcome.comparisons)
     )
+
+
+def _checked(opened: Opened, restorer: Restorer) -> tuple[ResidualCheck, Outcome]:
+    require_size(opened.file.data.shape, 1 << 28)
+    if restorer.sources.psfs or restorer.model:
+        job, outcome = restorer.prepare(opened)
+        return check_fit(job), outcome
+    if restorer.sources.background or restorer.sources.exposure:
+        raise InputError("--background and --exposure are for an image to restore: give --psf")
+    noise = restorer.settings.noise
+    return check_image(opened.image, "white" if noise == "auto" else noise), Outcome(opened.notes)
 
 
 def _png(path: Path | None) -> Path | None:

@@ -14,7 +14,8 @@ from deflou.io.formats import split_hdu
 from deflou.io.output import Contents, Extension
 from deflou.pipeline.beams import Restated, fwhm_in_pixels
 from deflou.pipeline.gathering import TABLE_FORMATS, gather
-from deflou.pipeline.outcome import Outcome, Outputs
+from deflou.pipeline.outcome import Outcome
+from deflou.pipeline.outputs import Outputs, short_name
 from deflou.pipeline.sources import Opened, Sources
 from deflou.restoration.job import Job
 from deflou.restoration.model import Model
@@ -74,6 +75,10 @@ class Restorer:
     def run(self, name: str, targets: Targets, outputs: Outputs) -> Outcome:
         """Restore the file `name`."""
         outputs.claim(targets.paths, [name, *self.inputs])
+        with self.sources.naming(name):
+            return self._restore(name, targets, outputs)
+
+    def _restore(self, name: str, targets: Targets, outputs: Outputs) -> Outcome:
         files, wants_table = self._layers(targets), self._wants_table(targets)
         opened = self.open(name)
         for path in files:
@@ -82,6 +87,7 @@ class Restorer:
         if targets.sources:
             require_blur([plan.model.psf for plan in job.plans])
         restated = Restated.of(replace(opened.file, unit=opened.scene_unit), job, outcome.notes)
+        _sum_up(name, job, outcome)
         identity = self._identity(name)
         with ExitStack() as stack:
             writers = {}
@@ -103,7 +109,10 @@ class Restorer:
         outputs.save_bytes(targets.model, lambda: model_text(job.model).encode("ascii"))
         flip = opened.file.header is not None
         outcome = outputs.finish(
-            outcome, lambda: report.restoration_page(Restoration.of(job.central), name, flip, job)
+            outcome,
+            lambda: report.restoration_page(
+                Restoration.of(job.central), short_name(name), flip, job
+            ),
         )
         if gathered.check is not None:  # the report has a verdict of its own
             outcome.add_check(gathered.check)
@@ -145,12 +154,29 @@ class Restorer:
         return hashlib.sha256(described.encode()).hexdigest()[:24]
 
 
-def _contents(job: Job, like: ImageFile, layers: list[Layer], outcome: Outcome) -> Contents:
+def _names(job: Job) -> tuple[str, str]:
+    """Name the priors and the kinds of noise."""
     priors = dict.fromkeys(str(plan.prior) for plan in job.plans)
     noises = dict.fromkeys(str(plan.noise) for plan in job.plans if plan.noise)
+    return ", ".join(priors), ", ".join(noises)
+
+
+def _sum_up(name: str, job: Job, outcome: Outcome) -> None:
+    prior, noise = _names(job)
+    sides = " x ".join(map(str, job.image.band_shape))
+    size = f"{sides} pixels"
+    if job.image.channel_axes:
+        sides = f"{len(job.plans)} of {sides}"
+        size = f"{len(job.plans)} channels or frames of {size}"
+    outcome.headline = f"Restored {name}: {size}, with {noise or 'no'} noise and the {prior} prior."
+    outcome.row |= {"pixels": sides, "noise": noise}
+
+
+def _contents(job: Job, like: ImageFile, layers: list[Layer], outcome: Outcome) -> Contents:
+    prior, noise = _names(job)
     main, *others = layers
     shape = job.image.shape
-    keywords: dict[str, str | int] = {"DFPRIOR": ", ".join(priors), "DFNOISE": ", ".join(noises)}
+    keywords: dict[str, str | int] = {"DFPRIOR": prior, "DFNOISE": noise}
     extensions = [Extension("", shape, job.dtype(main), like, keywords)]
     for layer in others:
         if layer is Layer.MASK:

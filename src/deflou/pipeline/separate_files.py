@@ -19,7 +19,8 @@ from deflou.io.output import Contents, Extension
 from deflou.measurement.blurs import PsfLike, psf_per_band
 from deflou.measurement.pixels import Values
 from deflou.mixing import Mixing
-from deflou.pipeline.outcome import Outcome, Outputs
+from deflou.pipeline.outcome import Outcome
+from deflou.pipeline.outputs import Outputs
 from deflou.pipeline.sources import Opened, Sources
 from deflou.separation.separating import separate
 from deflou.separation.separation_result import Separation
@@ -49,7 +50,10 @@ class FileSeparator:
             mixing, labels = self.mixing, _labels(self.mixing)
         opened = self._opened(names)
         stack = _stacked(opened)
-        psfs = [psf for each in opened for psf in psf_per_band(each.psf(), each.image)]
+        psfs = []
+        for name, given, each in zip(names, self.sources, opened, strict=True):
+            with given.naming(name):
+                psfs += psf_per_band(each.psf(), each.image)
         result = separate(
             stack.data,
             cast(list[PsfLike], psfs),
@@ -73,7 +77,10 @@ class FileSeparator:
         return outputs.finish(outcome, lambda: report.separation_page(result, labels, stack.data))
 
     def _opened(self, names: Sequence[str]) -> list[Opened]:
-        opened = [each.open(name) for name, each in zip(names, self.sources, strict=True)]
+        opened = []
+        for name, each in zip(names, self.sources, strict=True):
+            with each.naming(name):
+                opened.append(each.open(name))
         first = opened[0]
         is_plain_cube = not first.image.channel_axes and len(first.file.axes) > 2
         if len(opened) == 1 and is_plain_cube:

@@ -10,9 +10,10 @@ from deflou import report
 from deflou.core.arrays import Array, Shape
 from deflou.core.choices import Boundary
 from deflou.io import ImageFile, read
-from deflou.io.formats import split_hdu, suffix_of
 from deflou.io.image_file import plain_axes
-from deflou.pipeline.outcome import Outcome, Outputs
+from deflou.pipeline.outcome import Outcome
+from deflou.pipeline.outputs import Outputs
+from deflou.pipeline.sources import names_a_file
 
 _DEMONSTRATED = {"shapes": "gaussian:fwhm=5", "stars": "moffat:fwhm=4"}
 
@@ -75,4 +76,4 @@ def demonstrate(picture: Path, outputs: Outputs) -> Outcome:
 
 
 def _word_or_array(text: str) -> Array | str:
-    return read(text).data if suffix_of(split_hdu(text)[0]) else text
+    return read(text).data if names_a_file(text) else text

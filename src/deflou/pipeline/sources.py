@@ -1,6 +1,7 @@
 """From the names of an image, its PSF, mask and uncertainty, to what the verbs take."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,6 +46,29 @@ class Sources:
     def names(self) -> list[str | None]:
         """Everything that may name a file."""
         return [*self.psfs, self.mask, *self.uncertainty.values(), self.background, self.exposure]
+
+    @contextmanager
+    def naming(self, *images: str) -> Iterator[None]:
+        """Make a mistake within the block name the images, and the files that it speaks of."""
+        roles: dict[str, Iterable[str | None]] = {
+            "PSF": self.psfs,
+            "mask": [self.mask],
+            "uncertainty": self.uncertainty.values(),
+            "background": [self.background],
+            "exposure": [self.exposure],
+        }
+        try:
+            yield
+        except InputError as error:
+            text = str(error)
+            if text.startswith(("cannot read", "cannot write")):
+                raise
+            subject = ", ".join(images)
+            for role, given in roles.items():
+                files = [name for name in given if name and names_a_file(name)]
+                if files and f"the {role}" in text:
+                    subject += f", with the {role} {', '.join(files)}"
+            raise InputError(f"{subject}: {text}") from None
 
     def open(self, name: str, flat_model: bool = False) -> "Opened":
         """Open the image with its companions. `flat_model` says that a 2-D model will serve it."""
@@ -151,6 +175,11 @@ class Opened:
         return found.pop() if found else 1
 
 
+def names_a_file(text: str) -> bool:
+    """Tell a file from a number or a word."""
+    return bool(suffix_of(split_hdu(text)[0]))
+
+
 def grey(file: ImageFile) -> Array:
     """Return the values; of one colour, if a grey picture was saved in three equal ones."""
     if "S" in file.axes and isinstance(file.data, np.ndarray):
@@ -189,7 +218,7 @@ def _channels_first(file: ImageFile) -> Array:
 
 
 def _psf(text: str, transfer: bool) -> GivenPsf:
-    if not suffix_of(split_hdu(text)[0]):
+    if not names_a_file(text):
         if text.partition(":")[0].lower() in (*FAMILIES, *_WORDS):
             return text
         if not Path(text).exists():
