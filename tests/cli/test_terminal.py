@@ -1,13 +1,16 @@
 """What is printed, what a batch reads, and what an output may not replace."""
 
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from numpy.testing import assert_array_equal
 
 import deflou
+from deflou.pipeline.provenance import without_folders
 
 PSF = "gaussian:fwhm=3"
 QUICK = ("--psf", PSF, "--prior", "gaussian")
@@ -90,3 +93,37 @@ def test_overwriting_never_removes_an_input(command, line):
     status, _, errors = command("restore", *line.split(), *QUICK, "--overwrite")
     assert status == 2 and "this run needs" in errors
     assert_array_equal(np.load("b.zarr/raw.npy"), abs(frame(1)))
+
+
+@pytest.mark.parametrize("name", ["b.fits", "b.tif", "b.ome.tif", "b.zarr"])
+def test_an_output_records_how_it_was_made(command, name):
+    np.save("a.npy", frame(0))
+    line = ("restore", "a.npy", *QUICK, "-o", name, "--save-model", "m.json")
+    assert command(*line)[0] == 0
+    if name == "b.fits":
+        text = str(list(fits.getheader(name).values()))
+    else:
+        text = Path(name + "/0/zarr.json" * (name == "b.zarr")).read_text("latin-1")
+    variance = json.loads(Path("m.json").read_text())["bands"][0]["noise"]["variance"]
+    assert all(x in text for x in (version("deflou"), " ".join(line), str(variance)))
+    assert text.count(PSF) == 2
+
+
+def test_a_report_shows_no_folders(command, tmp_path):
+    np.save(tmp_path / "a.npy", frame(0))
+    line = ("restore", tmp_path / "a.npy", *QUICK, f"--output={tmp_path}/b.npy")
+    assert command(*line, "--report", "r.html")[0] == 0
+    page = Path("r.html").read_text()
+    assert "--output=b.npy" in page and tmp_path.name not in page
+    assert without_folders(["--unit", "MJy/sr"]) == "--unit MJy/sr"
+
+
+def test_an_offset_psf_is_said_to_move_the_result(command):
+    image = np.random.default_rng(0).normal(size=(33, 33))
+    psf = deflou.psf.Gaussian(3).array((33, 33))
+    image[9:24, 9:24] += 1e4 * psf
+    np.save("a.npy", image)
+    np.save("psf.npy", np.roll(np.pad(psf, 2), (1, -2), (0, 1)))
+    printed = command("restore", "a.npy", "--psf", "psf.npy", "-o", "b.npy")[1]
+    assert "moved by (-1, 2) pixels along y, x" in printed
+    assert divmod(np.load("b.npy").argmax(), 33) == (16 - 1, 16 + 2)

@@ -47,8 +47,11 @@ def run_each(
         for name, file in track(list(zip(names, files, strict=True)), "Files"):
             report = results.report and results.report / f"{file}.html"
             work = partial(restorer.run, name, batch.targets_in(folders, file))
+            others = set(names) - {name}
+            command = [word for word in shared.command if word not in others]
+            outputs = replace(shared, report=report, command=command, written=[])
             try:
-                done[name] = _carried_out(work, replace(shared, report=report, written=[]))
+                done[name] = _carried_out(work, outputs)
             except _MISTAKES as error:
                 names_its_file = str(split_hdu(name)[0]) in str(error)
                 terminal.complain(error if names_its_file else f"{name}: {error}")

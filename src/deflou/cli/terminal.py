@@ -55,7 +55,7 @@ def show_batch(done: Mapping[str, "Outcome | str"], folders: Sequence[Path], ver
         show(outcome, verbose)
         console.print()
     rows = {name: good[name].row if name in good else {"verdict": "failed"} for name in done}
-    titles = list(max(rows.values(), key=len))
+    titles = list(dict.fromkeys(x for each in good.values() for x in each.row)) or ["verdict"]
     table = Table(
         *(Column(x, overflow="fold") for x in ("file", *titles)), box=None, pad_edge=False
     )

@@ -42,9 +42,10 @@ _COMPANIONS = {
     *_UNCERTAINTIES, "MASK", "DQ", "WHT", "CTX", "CON", "SAMP", "TIME", "D2IMARR", "WCSDVARR",
     "AREA", "VAR_POISSON", "VAR_RNOISE", "VAR_FLAT",
 }  # fmt: skip
+_PROVENANCE = {"version": "DFVERS", "command": "DFCMD", "psf": "DFPSF", "model": "DFMODEL"}
 _STALE = (
     "BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM",
-    "EXTNAME", "EXTVER", "INHERIT", "NEXTEND", "UTYPE", "SATURATE",
+    "EXTNAME", "EXTVER", "INHERIT", "NEXTEND", "UTYPE", "SATURATE", *_PROVENANCE.values(),
 )  # fmt: skip
 _BLOCK = 2880
 
@@ -204,9 +205,15 @@ class FitsWriter(Writer):
                 header["EXTNAME"] = _text(layer.name)
             for key, value in layer.keywords.items():
                 header[key] = _text(value) if isinstance(value, str) else value
-            for note in self.contents.notes if first else ():
-                header.add_history(_text(f"deflou: {note}"))
+            if first:
+                self._record(header)
         return header
+
+    def _record(self, header: fits.Header) -> None:
+        for name, text in self.contents.provenance.entries.items():
+            header[_PROVENANCE[name]] = _text(text)
+        for note in self.contents.notes:
+            header.add_history(_text(f"deflou: {note}"))
 
     def write(self, layer: int, index: Index, values: Array) -> None:
         own = self.contents.layers[layer]

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,20 @@ class Extension:
     keywords: dict[str, str | int] = field(default_factory=dict)
 
 
+class Provenance(NamedTuple):
+    """How an output was made. What does not apply is empty."""
+
+    version: str = ""
+    command: str = ""
+    psf: str = ""
+    model: str = ""
+
+    @property
+    def entries(self) -> dict[str, str]:
+        """Those that apply, by name."""
+        return {name: text for name, text in self._asdict().items() if text}
+
+
 @dataclass(frozen=True, eq=False)
 class Contents:
     """The layers, the first of them the main one, and how they came about.
@@ -41,6 +55,13 @@ class Contents:
     chunks: Shape | None = None
     identity: str = ""
     clip: bool = False
+    provenance: Provenance = field(default_factory=Provenance)
+
+    @property
+    def history(self) -> list[str]:
+        """The provenance and the notes, for a format that holds them as lines of text."""
+        entries = self.provenance.entries.items()
+        return [*(f"deflou {name}: {text}" for name, text in entries), *self.notes]
 
 
 class Writer:

@@ -127,7 +127,7 @@ class TiffWriter(Writer):
         imagej = (
             ordered and layer.dtype == np.float32 and not big and ".ome." not in self.name.lower()
         )
-        stated = _metadata(like, self.contents.notes, imagej)
+        stated = _metadata(like, self.contents.history, imagej)
         rgb = axes.endswith("S") and layer.shape[-1] == 3
         place = tifffile.imwrite(
             self.path,

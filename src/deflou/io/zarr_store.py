@@ -97,6 +97,7 @@ class ZarrWriter(Writer):
         like = self.contents.layers[0].like
         notes = list(self.contents.notes)
         self.array.attrs.update({"axes": like.axes, "unit": like.unit, "notes": notes})
+        self.array.attrs["deflou"] = self.contents.provenance.entries
         if self.ome:
             zarr.open_group(self.path, mode="a").attrs["ome"] = _ome_attributes(self.axes, like)
         shutil.rmtree(self.progress)

@@ -19,7 +19,8 @@ from deflou.measurement.blurs import psf_per_band
 from deflou.measurement.inputs import checked_image
 from deflou.measurement.pixels import loaded
 from deflou.pipeline.outcome import Outcome
-from deflou.pipeline.outputs import Outputs, short_name
+from deflou.pipeline.outputs import Outputs
+from deflou.pipeline.provenance import short_name
 from deflou.pipeline.restore_files import Restorer
 from deflou.pipeline.sources import Opened, Sources, grey
 from deflou.restoration.fit_check import check_fit

@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,9 @@ from deflou.core.errors import InputError
 from deflou.core.staging import require_free, staged
 from deflou.io import ImageFile, writer_for
 from deflou.io.formats import split_hdu
-from deflou.io.output import Contents, Extension, Writer
+from deflou.io.output import Contents, Extension, Provenance, Writer
 from deflou.pipeline.outcome import Outcome
+from deflou.pipeline.provenance import without_folders
 
 if TYPE_CHECKING:
     from deflou.report.page import Page
@@ -44,6 +46,10 @@ class Outputs:
         """Give a writer for the block; its own remarks are added to `notes`."""
         kind = writer_for(path)
         kind.check(contents.layers[0].like)
+        made = contents.provenance._replace(
+            version=version("deflou"), command=shlex.join(self.command)
+        )
+        contents = replace(contents, provenance=made)
         with staged(path, self.overwrite, kind.resumable) as working:
             writer = kind(working, path.name, contents)
             yield writer
@@ -52,11 +58,12 @@ class Outputs:
         self.written.append(str(path))
 
     def save_array(
-        self, path: Path | None, values: Array, like: ImageFile, notes: list[str]
+        self, path: Path | None, values: Array, like: ImageFile, notes: list[str], psf: str = ""
     ) -> None:
-        """Write a whole array, if there is a `path`."""
+        """Write a whole array, if there is a `path`, with the name of its `psf`."""
         if path:
-            contents = Contents([Extension("", values.shape, values.dtype, like)], clip=self.clip)
+            layers = [Extension("", values.shape, values.dtype, like)]
+            contents = Contents(layers, clip=self.clip, provenance=Provenance(psf=psf))
             with self.writing(path, contents, notes) as writer:
                 writer.write(0, (), values)
 
@@ -71,25 +78,12 @@ class Outputs:
         """Write the report, if one was asked for."""
 
         def html() -> bytes:
-            command = shlex.join(map(_without_folder, self.command))
+            command = without_folders(self.command)
             return page().html(outcome.notes, command).encode(errors="replace")
 
         self.save_bytes(self.report, html)
         outcome.written = self.written
         return outcome
-
-
-def short_name(name: str) -> str:
-    """Drop the folders from ``FILE`` or ``FILE[N]``."""
-    path, hdu = split_hdu(name)
-    return (path.name or name) + ("" if hdu is None else f"[{hdu}]")
-
-
-def _without_folder(argument: str) -> str:
-    option, equals, value = argument.partition("=")
-    if option.startswith("--"):
-        return option + equals + short_name(value)
-    return short_name(argument)
 
 
 def _require_apart(output: Path, other: Path) -> None:

@@ -15,7 +15,8 @@ from deflou.io.output import Contents, Extension
 from deflou.pipeline.beams import Restated, fwhm_in_pixels
 from deflou.pipeline.gathering import TABLE_FORMATS, gather
 from deflou.pipeline.outcome import Outcome
-from deflou.pipeline.outputs import Outputs, short_name
+from deflou.pipeline.outputs import Outputs
+from deflou.pipeline.provenance import of_restoration, short_name
 from deflou.pipeline.sources import Opened, Sources
 from deflou.restoration.job import Job
 from deflou.restoration.model import Model
@@ -89,12 +90,14 @@ class Restorer:
         restated = Restated.of(replace(opened.file, unit=opened.scene_unit), job, outcome.notes)
         _sum_up(name, job, outcome)
         identity = self._identity(name)
+        psfs = [f"that of {self.model}"] if self.model else opened.psf_names
+        made = of_restoration(psfs, job.model)
         with ExitStack() as stack:
             writers = {}
             for path, layers in files.items():
                 like = opened.file if layers == [Layer.RESIDUAL] else restated.file
                 contents = _contents(job, like, layers, outcome)
-                contents = replace(contents, identity=identity, clip=outputs.clip)
+                contents = replace(contents, identity=identity, clip=outputs.clip, provenance=made)
                 writer = stack.enter_context(outputs.writing(path, contents, outcome.notes))
                 writers[writer] = layers
             keep = outputs.report is not None and job.central is job
@@ -162,13 +165,13 @@ def _names(job: Job) -> tuple[str, str]:
 
 
 def _sum_up(name: str, job: Job, outcome: Outcome) -> None:
-    prior, noise = _names(job)
+    _, noise = _names(job)
     sides = " x ".join(map(str, job.image.band_shape))
     size = f"{sides} pixels"
     if job.image.channel_axes:
         sides = f"{len(job.plans)} of {sides}"
         size = f"{len(job.plans)} channels or frames of {size}"
-    outcome.headline = f"Restored {name}: {size}, with {noise or 'no'} noise and the {prior} prior."
+    outcome.headline = f"Restored {name}: {size}, with {noise or 'no'} noise."
     outcome.row |= {"pixels": sides, "noise": noise}
 
 

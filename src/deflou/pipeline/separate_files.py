@@ -1,5 +1,6 @@
 """Separate a cube, or one file per band, into one FITS extension per component."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from deflou.io import ImageFile, writer_for
 from deflou.io.fits_header import of_one_band, sky_offset
 from deflou.io.image_file import plain_axes, require_size
 from deflou.io.mixing_table import read_mixing
-from deflou.io.output import Contents, Extension
+from deflou.io.output import Contents, Extension, Provenance
 from deflou.measurement.blurs import PsfLike, psf_per_band
 from deflou.measurement.pixels import Values
 from deflou.mixing import Mixing
@@ -69,7 +70,10 @@ class FileSeparator:
         )
         outcome = _outcome(result, labels, [note for each in opened for note in each.notes])
         layers = _layers(result, labels, _band_like(opened[0]), mixing)
-        contents = Contents(layers, tuple(outcome.notes), outcome.comparisons)
+        model = {key: outcome.values[key] for key in ("priors", "mixing", "noise_std")}
+        psf_names = (name for each in opened for name in each.psf_names)
+        made = Provenance(psf="; ".join(psf_names), model=json.dumps(model))
+        contents = Contents(layers, tuple(outcome.notes), outcome.comparisons, provenance=made)
         with outputs.writing(output, contents, outcome.notes) as writer:
             for number, (image, std) in enumerate(zip(result.components, result.std, strict=True)):
                 writer.write(2 * number, (), image)

@@ -48,7 +48,7 @@ class FileSimulator:
         outcome = Outcome(written=outputs.written)
         for path, values in ((image, found.image), (truth, found.truth), (psf, found.psf)):
             like = ImageFile(values, plain_axes(values.ndim))
-            outputs.save_array(path, values.astype(np.float32), like, outcome.notes)
+            outputs.save_array(path, values.astype(np.float32), like, outcome.notes, self.psf)
         return outcome
 
 

@@ -97,7 +97,7 @@ class Sources:
             notes.append("The result is stated per unit of the exposure given.")
             unit = _per_exposure(unit, self.exposure)
         image = image.without(own_mask).on_sky(file.celestial)
-        return Opened(file, image, blurs, self.psf_oversampling, notes, unit)
+        return Opened(file, image, blurs, self.psf_oversampling, notes, unit, self.psfs)
 
     def _masks(self, file: ImageFile, notes: list[str]) -> tuple[Array | None, Array | None]:
         """Return the bad pixels that were given, and the file's own."""
@@ -136,6 +136,12 @@ class Opened:
     stated_oversampling: Sequence[float] | None
     notes: list[str]
     scene_unit: str | None
+    psf_texts: Sequence[str]
+
+    @property
+    def psf_names(self) -> Sequence[str]:
+        """The PSFs' files or formulas."""
+        return self.psf_texts or [str(self.file.beam)]
 
     def psfs(self) -> list[PsfLike]:
         """Return the PSFs given, or else the header's beam."""

@@ -15,6 +15,7 @@ from deflou.core.errors import InputError
 
 #: How many of a PSF's pixels span one of the image's: along all axes, or along each.
 Oversampling = float | Sequence[float]
+_NOTICEABLE_OFFSET = 0.25  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,20 @@ def prepare(
     if abs(total - 1) > 1e-4:
         notes.append(f"The PSF was divided by its sum, {total:.6g}.")
     psf = _trimmed(psf / total, None if periodic else shape, notes)
+    _note_offset(psf, notes)
     normalised: Array = psf / psf.sum()
     return normalised
+
+
+def _note_offset(psf: Array, notes: list[str]) -> None:
+    """An offset may be real, as a motion kernel's is, so it is kept. Faint wings do not count."""
+    bright = np.where(psf > 0.01 * psf.max(), psf, 0)
+    offset = np.subtract(ndimage.center_of_mass(bright), np.array(psf.shape) // 2)
+    if abs(offset).max() >= _NOTICEABLE_OFFSET:
+        notes.append(
+            "The PSF's light lies off its origin, so the result is moved by "
+            f"{_text(0 - offset.round(1))} pixels along {', '.join('zyx'[-psf.ndim :])}."
+        )
 
 
 def _checked(values: ArrayLike, ndim: int) -> Array:

@@ -59,12 +59,17 @@ def read_model(path: Path) -> Model:
         raise InputError(f"cannot read the model {path}: {error}") from None
 
 
-def _band_entry(band: BandModel) -> Entry:
+def band_parameters(band: BandModel) -> Entry:
+    """Return all of a band's entry but its PSF."""
     noise = None
     if band.noise is not None:
         noise = vars(band.noise) | {"colour": _spectrum_entry(band.noise.colour)}
     prior = _prior_entry(band.prior)
-    return {"noise": noise, "prior": prior, "scale": band.scale, "psf": band.psf.tolist()}
+    return {"noise": noise, "prior": prior, "scale": band.scale}
+
+
+def _band_entry(band: BandModel) -> Entry:
+    return {**band_parameters(band), "psf": band.psf.tolist()}
 
 
 def _spectrum_entry(spectrum: Spectrum) -> Entry:
