@@ -110,7 +110,7 @@ def _crop(scene, grid, rng):
     """The truth and the source, mirrored and turned; an empty crop is usually passed over."""
     for _ in range(4):
         corner = rng.integers(np.subtract(scene.truth.shape, grid) + 1)
-        region = tuple(map(slice, corner, corner + grid))
+        region = tuple(map(slice, corner, corner + grid, strict=True))
         if np.ptp(scene.truth[region]) > 0.3 * rng.random():
             break
     mirrored = tuple(np.flatnonzero(rng.integers(2, size=len(grid))))

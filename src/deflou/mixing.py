@@ -142,11 +142,11 @@ class Mixing:
         return [name for law in self.laws for name in law.free]
 
     @property
-    def typical(self) -> "Mixing":
+    def typical(self) -> Mixing:
         """The mixing with its free parameters where a search for them begins."""
         return self.at(start for law in self.laws for start in law.log_start)
 
-    def at(self, values: Iterable[float]) -> "Mixing":
+    def at(self, values: Iterable[float]) -> Mixing:
         """Return the mixing whose free parameters, in order, have these coordinates."""
         each = iter(values)
         return replace(self, components=[x.at([next(each) for _ in x.free]) for x in self.laws])

@@ -90,7 +90,7 @@ def box_around(centre, radius, shape):
     """The region within `radius` of a point, and each axis's offsets from that point there."""
     lows = np.clip(np.floor(centre - radius).astype(int), 0, np.subtract(shape, 1))
     highs = np.clip(np.ceil(centre + radius).astype(int) + 1, lows + 1, shape)
-    region = tuple(map(slice, lows, highs))
+    region = tuple(map(slice, lows, highs, strict=True))
     return region, [np.float32(x - c) for x, c in zip(np.ogrid[region], centre, strict=True)]
 
 

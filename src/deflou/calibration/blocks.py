@@ -44,10 +44,10 @@ class Blocks:
     leakage: Array
 
     @classmethod
-    def of(cls, tiles: Sequence[Observation]) -> "Blocks":
+    def of(cls, tiles: Sequence[Observation]) -> Blocks:
         """Cut tiles of one shape into blocks, and keep the most useful."""
         shape = tiles[0].data.shape
-        sides = tuple(map(min, _SIDES[len(shape)], shape))
+        sides = tuple(map(min, _SIDES[len(shape)], shape, strict=True))
 
         def means(maps: Sequence[Array | None], default: float) -> Array:
             if all(x is None for x in maps):

@@ -75,7 +75,7 @@ class _Sample:
     @classmethod
     def of(
         cls, tiles: Sequence[Observation], guess: Array | PsfFamily, rng: np.random.Generator
-    ) -> "_Sample":
+    ) -> _Sample:
         """Draw the bad pixels from a first fit, as a smooth fill would pass for blur."""
         tiles = [_without_wings(tile) for tile in tiles]
         sample = cls(tiles)
@@ -145,5 +145,5 @@ def _parts(tile: Observation) -> list[Observation]:
     counts = -(-shape // _LARGEST_SIDE[len(shape)])
     sides = shape // counts
     corners = (at * sides for at in np.ndindex(*counts))
-    parts = (tile[tuple(map(slice, corner, corner + sides))] for corner in corners)
+    parts = (tile[tuple(map(slice, corner, corner + sides, strict=True))] for corner in corners)
     return [part for part in parts if part.bad is None or not part.bad.all()]

@@ -59,7 +59,7 @@ class _Hole:
     @classmethod
     def of(
         cls, observation: Observation, middle: Array, box: tuple[slice, ...], noise: float
-    ) -> "_Hole | None":
+    ) -> _Hole | None:
         """A hole that is wider than the PSF has no wings to go by."""
         if min(middle.shape[-2:]) > max(observation.psf.shape):
             return None

@@ -19,12 +19,12 @@ class Marks:
     places: Array
 
     @classmethod
-    def of(cls, shape: Shape, parts: Sequence[Array]) -> "Marks":
+    def of(cls, shape: Shape, parts: Sequence[Array]) -> Marks:
         """Join lists of places, which may overlap."""
         places = np.concatenate([np.empty((0, len(shape)), int), *parts])
         return cls(shape, np.unique(places, axis=0) if len(places) else places)
 
-    def cut(self, region: Region) -> "Marks":
+    def cut(self, region: Region) -> Marks:
         """Return those of a region, which wraps around past the edges."""
         places = self.places
         for axis, (part, n) in enumerate(zip(region, self.shape, strict=True)):
@@ -67,7 +67,7 @@ class Defects:
     outliers: Marks
     clipped: int = 0
 
-    def cut(self, region: Region) -> "Defects":
+    def cut(self, region: Region) -> Defects:
         """Return those of a region of the band."""
         return replace(self, outliers=self.outliers.cut(region))
 

@@ -126,7 +126,7 @@ class _Counts(NamedTuple):
     has_zeros: bool
 
     @classmethod
-    def of(cls, tiles: Sequence[Observation]) -> "_Counts | None":
+    def of(cls, tiles: Sequence[Observation]) -> _Counts | None:
         if tiles[0].variance is not None:
             return None
         values = np.concatenate([thinned(x.good(x.raw(x.data)), 1 << 14) for x in tiles])

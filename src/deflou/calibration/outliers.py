@@ -91,7 +91,7 @@ class _Search:
             marks[tuple(around[needed > noise[found, probe, None]].T)] = True
         return marks
 
-    def points_shared_by(self, planes: "_Search") -> Array:
+    def points_shared_by(self, planes: _Search) -> Array:
         """Mark the points of a stack's median, which stars can make sharper than any plane is."""
         marks = self.points()
         shown = self._curvature[marks]
@@ -132,13 +132,13 @@ class _Search:
         profile += np.nanmean(image) - profile.mean()
         return self.pooled(axis, profile, length).points()
 
-    def without(self, marks: Array) -> "_Search":
+    def without(self, marks: Array) -> _Search:
         """Return the search among the other pixels."""
         if len(marks) != len(self.image):
             marks = np.asarray(marks.all(0, keepdims=True))
         return replace(self, image=np.where(marks, np.nan, self.image)) if marks.any() else self
 
-    def pooled(self, axis: int, median: Array, count: int) -> "_Search":
+    def pooled(self, axis: int, median: Array, count: int) -> _Search:
         """Return the search in the median of `count` values along an axis."""
 
         def noise_at(places: Array, levels: Array) -> Array:

@@ -37,7 +37,7 @@ class Patch:
     clipped: Array | None = None
 
     @classmethod
-    def of(cls, values: Values, defects: Defects) -> "Patch":
+    def of(cls, values: Values, defects: Defects) -> Patch:
         """Mark the `defects` of this part of a band."""
         filled = defects.filled(values)
         outliers = defects.outliers.mask()
@@ -79,7 +79,7 @@ class Units:
     exposure: float = 1.0
 
     @classmethod
-    def of(cls, patches: Sequence[Patch]) -> "Units":
+    def of(cls, patches: Sequence[Patch]) -> Units:
         """Take the median and the standard deviation; the scale is 0 for a constant image."""
         values = [patch.good_values for patch in patches]
         offset = float(np.median(np.concatenate([thinned(v, 1 << 11) for v in values])))
@@ -147,7 +147,7 @@ def sample_of(band: Pixels, defects: Defects, psf_shape: Shape | int = 1) -> lis
     wanted = max(1, int(0.8 * _WHOLE / sides.prod())) if len(shape) < 3 else 3
     ranked: list[tuple[float, Patch]] = []
     for corner in _corners(shape, sides):
-        region = tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
+        region = tuple(map(slice, corner.tolist(), (corner + sides).tolist(), strict=True))
         patch = Patch.of(band.read(region), defects.cut(region))
         ranked = sorted([*ranked, (_usefulness(patch), patch)], key=lambda x: -x[0])[:wanted]
         if len(ranked) == wanted and ranked[-1][0] >= 0.5:

@@ -44,7 +44,7 @@ class Readings(NamedTuple):
     one_sided: Array
 
     @classmethod
-    def of(cls, image: Array, places: Array, values: Array) -> "Readings":
+    def of(cls, image: Array, places: Array, values: Array) -> Readings:
         """Read the probes about `places`, of shape (pixels, axes), whose pixels have `values`."""
         seen = values_at(image, places[:, None, None] + _probes(image.ndim))
         highest, lowest = np.fmax.reduce(seen, 2), np.fmin.reduce(seen, 2)

@@ -21,7 +21,7 @@ class Rim(NamedTuple):
     apart: int = 0  # those that differ from the region by more than rounding would
 
     @classmethod
-    def of(cls, values: Values, value: float, region: Array) -> "Rim":
+    def of(cls, values: Values, value: float, region: Array) -> Rim:
         """Count around a `region` that holds `value`."""
         data = values.data
         ring = grown(region, (3,) * data.ndim) & ~region
@@ -40,7 +40,7 @@ class Rim(NamedTuple):
             apart=int(np.sum(steps > rounding)),
         )
 
-    def joined(self, other: "Rim") -> "Rim":
+    def joined(self, other: Rim) -> Rim:
         """Return the counts of two parts together."""
         return Rim(*(a + b for a, b in zip(self, other, strict=True)))
 

@@ -28,7 +28,7 @@ class Top:
     rim: Rim = field(default_factory=Rim)
 
     @classmethod
-    def of(cls, values: Values) -> "Top":
+    def of(cls, values: Values) -> Top:
         """Look at one block. A largest value that occurs once needs no second."""
         good = values.data if values.bad is None else values.data[~values.bad]
         level = good.max()
@@ -47,7 +47,7 @@ class Top:
         """The largest value."""
         return self.counts[0][0] if self.counts else -np.inf
 
-    def joined(self, other: "Top") -> "Top":
+    def joined(self, other: Top) -> Top:
         """Return the top of two parts together."""
         total = Counter(dict(self.counts)) + Counter(dict(other.counts))
         counts = tuple(sorted(total.items(), reverse=True)[:2])

@@ -31,7 +31,7 @@ class Survey:
     periodic: bool
 
     @classmethod
-    def of(cls, band: Pixels, psf: CheckedPsf, periodic: bool) -> "Survey":
+    def of(cls, band: Pixels, psf: CheckedPsf, periodic: bool) -> Survey:
         """Look at the band; its tiles are made large enough for `psf`."""
         defects = find_defects(band, psf)
         patches = sample_of(band, defects, psf.shape if isinstance(psf, np.ndarray) else 1)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from deflou.io.image_file import UncertaintyKind
     from deflou.pipeline.sources import Sources
 
-T = TypeVar("T")
-Number = TypeVar("Number", int, float)
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
 
@@ -64,11 +62,11 @@ class Input:
     psf_oversampling: str | None = None
     transfer: bool = False
 
-    def sources(self, number: int = 0, files: int = 1) -> "Sources":
+    def sources(self, number: int = 0, files: int = 1) -> Sources:
         """Return those of one of several band files, each of which may have its own."""
         from deflou.pipeline.sources import Sources
 
-        def own(option: str, given: list[T] | None) -> T | None:
+        def own[T](option: str, given: list[T] | None) -> T | None:
             if not given:
                 return None
             if len(given) not in (1, files):
@@ -116,7 +114,7 @@ class MappedInput(Input):
     background: str | None = None
     exposure: str | None = None
 
-    def sources(self, number: int = 0, files: int = 1) -> "Sources":
+    def sources(self, number: int = 0, files: int = 1) -> Sources:
         plain = super().sources(number, files)
         return replace(plain, background=self.background, exposure=self.exposure)
 
@@ -147,7 +145,7 @@ class Results:
     seed: int = 0
 
 
-def numbers(option: str, text: str, kind: type[Number]) -> list[Number]:
+def numbers[Number: (int, float)](option: str, text: str, kind: type[Number]) -> list[Number]:
     """Read the numbers given to an option."""
     try:
         return [kind(part) for part in re.split("[,x]", text) if part]

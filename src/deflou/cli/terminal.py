@@ -36,7 +36,7 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def show(outcome: "Outcome", verbose: bool) -> None:
+def show(outcome: Outcome, verbose: bool) -> None:
     """Print what was done, what was found and the verdict; if `verbose`, the comparisons too."""
     console = _console()
     notes = _notes(outcome)
@@ -47,7 +47,7 @@ def show(outcome: "Outcome", verbose: bool) -> None:
     _print(console, [outcome.verdict, *(f"Wrote {path}" for path in outcome.written)])
 
 
-def show_batch(done: Mapping[str, "Outcome | str"], folders: Sequence[Path], verbose: bool) -> None:
+def show_batch(done: Mapping[str, Outcome | str], folders: Sequence[Path], verbose: bool) -> None:
     """Print a row for each file, whose outcome may be an error, and each kind of note once."""
     console = _console()
     good = {name: each for name, each in done.items() if not isinstance(each, str)}
@@ -78,7 +78,7 @@ def _print(console: Console, lines: Iterable[str]) -> None:
         console.print(plain(line), soft_wrap=True)
 
 
-def _notes(outcome: "Outcome") -> list[str]:
+def _notes(outcome: Outcome) -> list[str]:
     return [note for note in outcome.notes if note != outcome.verdict]
 
 
@@ -101,7 +101,7 @@ def _folded(notes: Iterable[tuple[str, str]], files: int = 1) -> list[str]:
     return lines
 
 
-def _show_table(console: Console, summary: "Summary") -> None:
+def _show_table(console: Console, summary: Summary) -> None:
     """What all candidates have in common is said once, above the table."""
     rows = summary["candidates"]
     words = {"scene": [row["prior"] for row in rows], "noise": [row["noise"] for row in rows]}

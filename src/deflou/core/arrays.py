@@ -83,7 +83,7 @@ def host(values: Array) -> Array:
         return values
     try:
         return np.from_dlpack(values, device="cpu")
-    except (BufferError, ValueError):
+    except BufferError, ValueError:
         return np.asarray(to_device(values, "cpu"))
 
 

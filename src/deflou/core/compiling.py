@@ -1,15 +1,12 @@
 """Compiles inner loops with numba."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from typing import cast
 
 import numba
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def compiled(*, fastmath: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def compiled[**P, R](*, fastmath: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Compile on first use, to code that frees the GIL and is kept on disk where that can be."""
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:

@@ -100,7 +100,7 @@ class Frame:
     grid: Shape
 
     @classmethod
-    def around(cls, shape: Shape, margins: Shape) -> "Frame":
+    def around(cls, shape: Shape, margins: Shape) -> Frame:
         """Leave margins of at least these total widths, which also keep opposite edges apart."""
         apart = 16 if len(shape) < 3 else 6
         sizes = (n + max(m, min(apart, n // 2)) for n, m in zip(shape, margins, strict=True))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from math import exp, isfinite, log
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 
 from deflou.core.errors import InputError, require_choice
 
@@ -75,10 +75,7 @@ class Family:
         return f"{name}:{text}" if given else name
 
 
-F = TypeVar("F", bound=Family)
-
-
-def parse(text: str, families: Mapping[str, type[F]], what: str) -> F:
+def parse[F: Family](text: str, families: Mapping[str, type[F]], what: str) -> F:
     """Read ``"name"`` or ``"name:key=value,key=value"``; the value ``fit`` leaves one free."""
     name, _, arguments = text.lower().replace(" ", "").partition(":")
     require_choice(what, name, families)

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-T = TypeVar("T")
 Listener = Callable[[str, int, int], None]  # label, steps done, steps in all
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -21,7 +19,7 @@ def reporting(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def track(items: Sequence[T], label: str) -> Iterator[T]:
+def track[T](items: Sequence[T], label: str) -> Iterator[T]:
     """Iterate over `items`, reporting each step."""
     listener = _listener.get() or (lambda *_: None)
     try:

@@ -5,10 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
 
@@ -31,7 +27,7 @@ def single_threaded() -> Iterator[None]:
         _alone.reset(token)
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Apply `function` on every core. The pool lives for one call, so forking is safe."""
 
     def alone(item: T) -> R:

@@ -95,7 +95,7 @@ class Modes:
         return Problem(LevelLikelihood.of(*modes), levels, modes)
 
     @cached_property
-    def _pooled(self) -> "Modes":
+    def _pooled(self) -> Modes:
         return replace(self, periodogram=self.periodogram.pooled())
 
     @cached_property

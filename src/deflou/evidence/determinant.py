@@ -56,7 +56,9 @@ def _quadratic_forms(operator: Callable[[Array], Array], probes: Array) -> Array
         diagonal.append(alpha)
         beside.append(beta)
         if step == checkpoint:
-            rules = map(eigh_tridiagonal, np.transpose(diagonal), np.transpose(beside)[:, :-1])
+            rules = map(
+                eigh_tridiagonal, np.transpose(diagonal), np.transpose(beside)[:, :-1], strict=True
+            )
             logs = [v[0] ** 2 @ np.log(np.maximum(nodes, 1e-30)) for nodes, v in rules]
             forms: Array = norms**2 * logs
             if abs(forms - last).sum() < 0.05 + 1e-3 * np.sum(norms**2):

@@ -6,14 +6,12 @@ few steps where SciPy's quasi-Newton methods take dozens, and Laplace's approxim
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from deflou.core.arrays import Array
 from deflou.core.parameters import Bounds
 
-State = TypeVar("State")
 NUDGE = 1e-5  # of a coordinate, for a numerical derivative
 MOST_STEPS = 100
 _LONGEST_STEP = 1.5
@@ -42,7 +40,7 @@ class Mode:
         return float(self.log_likelihood + volume - np.log(np.ptp(self.bounds, 1)).sum())
 
 
-def maximise(
+def maximise[State](
     evaluate: Callable[[Array], tuple[State, float]],
     slopes: Callable[[Array, State], tuple[Array, Array]],
     start: Sequence[float] | Array,

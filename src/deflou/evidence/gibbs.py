@@ -27,7 +27,7 @@ def chib(problem: Problem, rng: np.random.Generator) -> Estimate:
 
     def chain(rng: np.random.Generator) -> Array:
         start = np.clip(rng.multivariate_normal(point, covariance), *bounds.T)
-        return _rates(groups, priors, bounds, start, _BURN_IN + _STEPS, rng)[_BURN_IN:]
+        return np.asarray(_rates(groups, priors, bounds, start, _BURN_IN + _STEPS, rng)[_BURN_IN:])
 
     rates = np.stack(parallel_map(chain, rng.spawn(_CHAINS)), 1)
     # Given the object, the levels are independent truncated gamma variables.

@@ -58,7 +58,7 @@ class Hypothesis:
         """The size of the error in the PSF, or 0."""
         return 0.0 if self.psf_error is None else self.psf_error.size or 0.0
 
-    def at(self, coordinates: Sequence[float] | Array) -> "Hypothesis":
+    def at(self, coordinates: Sequence[float] | Array) -> Hypothesis:
         """Return the hypothesis whose free parameters have these coordinates."""
         first = len(self.scene.free)
         second = first + len(self.noise.free)

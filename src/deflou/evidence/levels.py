@@ -22,21 +22,21 @@ class LevelPrior:
     high: float
 
     @classmethod
-    def uniform(cls, low: float, high: float) -> "LevelPrior":
+    def uniform(cls, low: float, high: float) -> LevelPrior:
         """Return the paper's prior."""
         if not 0 <= low < high < np.inf:
             raise InputError(f"a uniform prior needs 0 <= low < high, got ({low}, {high})")
         return cls(1, 0, low, high)
 
     @classmethod
-    def log_uniform(cls, low: float, high: float) -> "LevelPrior":
+    def log_uniform(cls, low: float, high: float) -> LevelPrior:
         """Every factor of ten between the bounds is equally likely."""
         if not 0 < low < high < np.inf:
             raise InputError(f"a log-uniform prior needs 0 < low < high, got ({low}, {high})")
         return cls(0, 0, low, high)
 
     @classmethod
-    def gamma(cls, shape: float, rate: float) -> "LevelPrior":
+    def gamma(cls, shape: float, rate: float) -> LevelPrior:
         """Return the conjugate prior, of mean ``shape / rate``."""
         if not (0 < shape < np.inf and 0 < rate < np.inf):
             raise InputError(f"a gamma prior needs a positive shape and rate, got {shape}, {rate}")

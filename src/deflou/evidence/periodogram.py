@@ -49,7 +49,7 @@ class Periodogram:
     grid: Shape
 
     @classmethod
-    def exact(cls, data: Array, psf: Array, with_mean: bool) -> "Periodogram":
+    def exact(cls, data: Array, psf: Array, with_mean: bool) -> Periodogram:
         """Transform periodic data; zero frequency counts only `with_mean`."""
         count = multiplicity(data.shape).copy()
         count.flat[0] = with_mean
@@ -58,7 +58,7 @@ class Periodogram:
         return cls(frequencies(data.shape), gain, power, count, data.shape)
 
     @classmethod
-    def whittle(cls, tiles: Sequence[Observation]) -> "Periodogram":
+    def whittle(cls, tiles: Sequence[Observation]) -> Periodogram:
         """Sum over tiles of one shape, less their means; real edges and wide holes are tapered."""
         first = tiles[0]
         shape = first.data.shape
@@ -78,7 +78,7 @@ class Periodogram:
         result = cls(frequencies(grid), np.ones(1), power * count / second, count, grid)
         return result.blurred_by(first.psf, None if first.periodic else shape)
 
-    def blurred_by(self, psf: Array, tapered: Shape | None) -> "Periodogram":
+    def blurred_by(self, psf: Array, tapered: Shape | None) -> Periodogram:
         """Take the gain of `psf`, as it shows through the taper of a frame of that shape."""
         if tapered is None:
             return replace(self, gain=squared(transfer(psf, self.grid)))
@@ -91,14 +91,14 @@ class Periodogram:
             np.moveaxis(lags, axis, -1)[...] *= own[distance] / own[0]
         return replace(self, gain=np.maximum(transfer(lags, self.grid).real, 0))
 
-    def folded(self) -> "Periodogram":
+    def folded(self) -> Periodogram:
         """Merge mirror images along the axes where the gain is even; for even spectra only."""
         result = self
         for axis in range(len(self.grid) - 1):
             result = result._folded_along(axis)
         return result
 
-    def _folded_along(self, axis: int) -> "Periodogram":
+    def _folded_along(self, axis: int) -> Periodogram:
         n = self.grid[axis]
         half = along(axis, slice(n // 2 + 1))
         ahead = along(axis, slice(1, (n + 1) // 2))
@@ -113,7 +113,7 @@ class Periodogram:
         lines = tuple(f[half] for f in self.frequencies)
         return Periodogram(lines, gain[half], power, count, self.grid)
 
-    def pooled(self) -> "Periodogram":
+    def pooled(self) -> Periodogram:
         """Merge the modes of similar radius and gain; for radial spectra only."""
         if len(self.grid) == 3:
             radii = [self.frequencies[0] ** 2, squared_length(self.frequencies[1:])]

@@ -41,7 +41,7 @@ class Problem:
         """The log evidence and the posterior's peak."""
         return integrate(self.likelihood, self.priors)
 
-    def raised(self, nats: float) -> "Problem":
+    def raised(self, nats: float) -> Problem:
         """Return the problem with its likelihood multiplied by ``exp(nats)``."""
         if not nats:
             return self

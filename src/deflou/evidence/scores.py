@@ -107,7 +107,7 @@ class Selection(Shown):
     remarks: Mapping[Place, str] = field(default_factory=dict)
     parameters: Mapping[Place, Mapping[str, ParameterPosterior]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    _problems: Mapping[Place, "Problem"] = field(default_factory=dict, repr=False)
+    _problems: Mapping[Place, Problem] = field(default_factory=dict, repr=False)
 
     @property
     def log_evidence(self) -> Array | None:

@@ -36,7 +36,7 @@ class LevelLikelihood:
     @classmethod
     def of(
         cls, log_signal: Array, log_noise: Array, whitened: Array, count: Array
-    ) -> "LevelLikelihood":
+    ) -> LevelLikelihood:
         """Tabulate flat arrays of ``log(|h|^2 sx)``, ``log se``, ``|y|^2 / se`` and mode counts."""
         stride = 2 if len(count) < 10_000 else 4 if len(count) < 50_000 else 8
         log_t = log_signal - log_noise

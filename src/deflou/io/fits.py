@@ -220,7 +220,7 @@ class FitsWriter(Writer):
         big_endian = own.dtype.newbyteorder(">")
         write_into(self.path, self.offsets[layer], big_endian, own.shape, index, values)
 
-    def add_table(self, name: str, table: "Table") -> None:
+    def add_table(self, name: str, table: Table) -> None:
         with warnings.catch_warnings():  # of a unit that FITS does not know
             warnings.simplefilter("ignore")
             hdu = fits.table_to_hdu(table)
@@ -242,7 +242,7 @@ class FitsWriter(Writer):
                 rows.append((*words, row.get("score", np.nan), row["probability"], row["chosen"]))
         if rows:
             names = ("choice", "prior", "noise", "score_kind", "score", "probability", "chosen")
-            hdu = fits.BinTableHDU(np.rec.fromrecords(rows, names=names), name="MODELS")  # type: ignore[call-overload]
+            hdu = fits.BinTableHDU(np.rec.fromrecords(rows, names=names), name="MODELS")
             fits.append(self.path, hdu.data, hdu.header, verify=False)
 
     def _compress(self) -> None:

@@ -132,7 +132,7 @@ def _celestial(header: Header, ignored: tuple[str, ...] = _DISTORTIONS) -> WCS |
         warnings.simplefilter("ignore")
         try:
             wcs = WCS(linear, naxis=2)
-        except (ValueError, KeyError, MemoryError):  # as astropy reports wcslib's complaints
+        except ValueError, KeyError, MemoryError:  # as astropy reports wcslib's complaints
             return None
     return wcs if wcs.is_celestial else None
 

@@ -38,7 +38,7 @@ class Flags:
     names: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, values: Array, header: "Header") -> "Flags":
+    def of(cls, values: Array, header: Header) -> Flags:
         """Tell the convention from the cards of the field's extension and of its image."""
         planes = {
             key.upper().removeprefix("MP_"): 1 << bit

@@ -64,10 +64,10 @@ class ImageFile:
     marked: Array | None = None
     uncertainty: dict[UncertaintyKind, Array] = field(default_factory=dict)
     beam: Gaussian | None = None
-    header: "Header | None" = None
+    header: Header | None = None
     flags: Flags | None = None
     saturation: float | None = None
-    celestial: "WCS | None" = None
+    celestial: WCS | None = None
 
     @property
     def mask(self) -> Array | None:

@@ -90,7 +90,7 @@ class Writer:
     def record(self, piece: int) -> None:
         """Remember that all layers of a piece are written."""
 
-    def add_table(self, name: str, table: "Table") -> None:
+    def add_table(self, name: str, table: Table) -> None:
         """Add a table after the layers, to a format that is `layered`."""
         raise NotImplementedError
 

@@ -35,11 +35,11 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
     return ImageFile(data, kept_axes(axes, array.shape), str(unit) if unit else None, steps)
 
 
-def _part(array: "AnyArray", index: Index) -> Array:
+def _part(array: AnyArray, index: Index) -> Array:
     return np.asarray(array[index])
 
 
-def _finest_level(group: zarr.Group) -> tuple["AnyArray", str, dict[str, Step]]:
+def _finest_level(group: zarr.Group) -> tuple[AnyArray, str, dict[str, Step]]:
     """Return the first array of an OME-Zarr image, its axes and its voxel size."""
     attributes = cast(dict[str, Any], dict(group.attrs))  # JSON, as the file has it
     images = attributes.get("ome", attributes).get("multiscales")
@@ -103,7 +103,7 @@ class ZarrWriter(Writer):
         shutil.rmtree(self.progress)
 
 
-def _ome_attributes(letters: str, like: ImageFile) -> "JSON":
+def _ome_attributes(letters: str, like: ImageFile) -> JSON:
     axes, sizes = [], []
     for letter in letters:
         axis = {"name": letter.lower(), "type": _KINDS[letter]}

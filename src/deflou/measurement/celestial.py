@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from astropy.wcs import WCS
 
 
-def celestial_part(wcs: "WCS | None") -> "WCS | None":
+def celestial_part(wcs: WCS | None) -> WCS | None:
     """Return the coordinates of an image's last two axes, if those lie on the sky."""
     if wcs is None or not getattr(wcs, "has_celestial", False):
         return None
@@ -21,7 +21,7 @@ def celestial_part(wcs: "WCS | None") -> "WCS | None":
     return wcs if wcs.naxis == 2 else wcs.celestial
 
 
-def sky_coordinates(celestial: "WCS", y: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:
+def sky_coordinates(celestial: WCS, y: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:
     """Return the right ascension and the declination, in degrees of the ICRS; NaN if unknown."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -25,9 +25,9 @@ def busiest(sample: Sequence[Likelihood], largest: Shape) -> Iterator[Likelihood
         corner = np.clip(centre - sides / 2, 0, shape - sides).astype(int)
         first_taken = np.maximum(corner - sides // 2, 0) // cell
         last_taken = (corner + 3 * sides // 2) // cell
-        interest[number][tuple(map(slice, first_taken, last_taken + 1))] = 0
+        interest[number][tuple(map(slice, first_taken, last_taken + 1, strict=True))] = 0
         tile = sample[int(number)]
-        crop = tile.observation[tuple(map(slice, corner, corner + sides))]
+        crop = tile.observation[tuple(map(slice, corner, corner + sides, strict=True))]
         if crop.bad is None or not crop.bad.all():
             yield Likelihood.of(_with_near_psf(crop), tile.noise)
 

@@ -22,9 +22,9 @@ _EXPONENTS = {"var": 1.0, "std": 2.0, "ivar": -1.0}  # the power that gives a va
 
 # These describe astropy's classes, which are slow to import.
 class _Unit(Protocol):
-    def __pow__(self, exponent: float) -> "_Unit": ...
+    def __pow__(self, exponent: float) -> _Unit: ...
 
-    def is_equivalent(self, other: "_Unit") -> bool: ...
+    def is_equivalent(self, other: _Unit) -> bool: ...
 
 
 @runtime_checkable
@@ -150,7 +150,7 @@ def _channel_axes(channel_axis: ChannelAxis, shape: Shape) -> tuple[int, ...]:
     given = () if channel_axis is None else channel_axis
     try:
         axes = np.lib.array_utils.normalize_axis_tuple(given, len(shape))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"channel_axis must name axes of an image of shape {shape}, got {channel_axis}"
         ) from None
@@ -183,4 +183,4 @@ def _matched(given: ImageLike, name: str, shape: Shape, channel_axes: tuple[int,
         kept = options[0]
     array = loaded(values) if isinstance(values, Stored) else cast(Array, values)
     added = [axis for axis in range(len(shape)) if axis not in kept]
-    return np.broadcast_to(np.expand_dims(array, added), shape)
+    return np.broadcast_to(np.expand_dims(array, tuple(added)), shape)

@@ -31,7 +31,7 @@ class Likelihood(ABC):
     noise: Noise
 
     @staticmethod
-    def of(observation: Observation, noise: Noise) -> "Likelihood":
+    def of(observation: Observation, noise: Noise) -> Likelihood:
         """Return the kind of likelihood that `noise` calls for."""
         kind = PhotonLikelihood if noise.gain else GaussianLikelihood
         return kind(observation, noise)

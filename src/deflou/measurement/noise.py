@@ -27,7 +27,7 @@ class Noise:
     mapped: bool = False
 
     @classmethod
-    def of_counts(cls, zero: float, one: float) -> "Noise":
+    def of_counts(cls, zero: float, one: float) -> Noise:
         """Return Poisson's noise, for data in which no photon and one photon have these values."""
         gain = one - zero
         return cls(LEAST_RATE * gain**2, gain, zero + LEAST_RATE * gain)
@@ -40,7 +40,7 @@ class Noise:
         power = np.maximum(power, 1e-8 * power.max())
         return np.asarray(power / float(spectral_mean(power, grid)), dtype)
 
-    def scaled(self, factor: float, offset: float) -> "Noise":
+    def scaled(self, factor: float, offset: float) -> Noise:
         """Return the noise of ``factor * data + offset``; a variance map scales with the data."""
         variance = self.variance if self.mapped else self.variance * factor**2
         base = self.base * factor + offset if self.gain else 0.0

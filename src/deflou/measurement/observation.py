@@ -22,7 +22,7 @@ class Detector:
     exposure: Array
     pedestal: Array
 
-    def astype(self, dtype: DTypeLike) -> "Detector":
+    def astype(self, dtype: DTypeLike) -> Detector:
         """Return the same in another precision."""
         return Detector(self.exposure.astype(dtype), self.pedestal.astype(dtype))
 
@@ -83,14 +83,14 @@ class Observation:
         raw: Array = self.detector.exposure * values + self.detector.pedestal
         return raw
 
-    def astype(self, dtype: Precision) -> "Observation":
+    def astype(self, dtype: Precision) -> Observation:
         """Return the same in another precision."""
         variance = None if self.variance is None else self.variance.astype(dtype, copy=False)
         detector = self.detector and self.detector.astype(dtype)
         data = self.data.astype(dtype, copy=False)
         return replace(self, data=data, variance=variance, detector=detector)
 
-    def __getitem__(self, region: Region) -> "Observation":
+    def __getitem__(self, region: Region) -> Observation:
         """Return a part of the frame; its edges are real ones."""
         data = self.data[region]
         if data.shape == self.data.shape:

@@ -39,7 +39,7 @@ class Operator(ABC):
         """Return the gain of the nearest convolution, on the half spectrum of any `grid`."""
 
     @abstractmethod
-    def magnitude(self) -> "Operator":
+    def magnitude(self) -> Operator:
         """Return the operator whose entries are the absolute values of this one's."""
 
     def from_modes(self, modes: Array) -> Array:
@@ -83,7 +83,7 @@ class Blur(Operator):
             return self._gain_and_conjugate(dtype)[0]
         return transfer(self.psf, grid, dtype)
 
-    def magnitude(self) -> "Blur":
+    def magnitude(self) -> Blur:
         return self if self.psf.min() >= 0 else replace(self, psf=abs(self.psf))
 
     def _gain_and_conjugate(self, dtype: Precision) -> tuple[Array, Array]:
@@ -113,6 +113,6 @@ class MixedBlur(Operator):
         """Return each band's gain; `matrix` is not part of it."""
         return np.array([blur.circulant(grid, dtype) for blur in self.blurs])
 
-    def magnitude(self) -> "MixedBlur":
+    def magnitude(self) -> MixedBlur:
         blurs = [blur.magnitude() for blur in self.blurs]
         return MixedBlur(blurs, abs(self.matrix), self.frame)

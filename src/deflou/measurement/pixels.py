@@ -145,11 +145,11 @@ class Pixels:
         parts = iter(region)
         return tuple(next(parts) if i == _ALL else i for i in self.channel)
 
-    def cut(self, region: Region) -> "Pixels":
+    def cut(self, region: Region) -> Pixels:
         """Return a region of the band, which wraps around past the edges. Dask's stay lazy."""
         return self._changed(lambda array: self._take(array, region))
 
-    def in_memory(self) -> "Pixels":
+    def in_memory(self) -> Pixels:
         """Return the same with no lazy array."""
         return replace(self._changed(np.asarray), channel=self.channel)
 
@@ -175,7 +175,7 @@ class Pixels:
             bad |= ~((exposure > 0) & (exposure < np.inf))
         return Values(data, if_any(bad), variance, saturation, background, exposure)
 
-    def _changed(self, change: Callable[[Sliceable], Array]) -> "Pixels":
+    def _changed(self, change: Callable[[Sliceable], Array]) -> Pixels:
         maps = (None if array is None else change(array) for array in self.maps)
         return Pixels(change(self.data), *maps, exponent=self.exponent)
 
@@ -204,7 +204,7 @@ class Image:
     unit: object = None
     device: Array | None = None
     exposure_unit: object = None
-    celestial: "WCS | None" = None
+    celestial: WCS | None = None
 
     @property
     def shape(self) -> Shape:
@@ -221,13 +221,13 @@ class Image:
         """The lengths of the other axes."""
         return tuple(n for axis, n in enumerate(self.shape) if axis not in self.channel_axes)
 
-    def on_sky(self, celestial: "WCS | None") -> "Image":
+    def on_sky(self, celestial: WCS | None) -> Image:
         """Return the image with these coordinates, if its last two axes are no channels."""
         last_two = {len(self.shape) - 2, len(self.shape) - 1}
         fits = len(self.shape) > 1 and not last_two & set(self.channel_axes)
         return replace(self, celestial=celestial) if fits else self
 
-    def without(self, mask: Sliceable | None) -> "Image":
+    def without(self, mask: Sliceable | None) -> Image:
         """Return the image with more bad pixels; `mask` has the whole array's shape."""
         if mask is None:
             return self

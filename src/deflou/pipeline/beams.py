@@ -58,7 +58,7 @@ class Restated:
     per_pixel: list[float]
 
     @classmethod
-    def of(cls, file: ImageFile, job: Job, notes: list[str]) -> "Restated":
+    def of(cls, file: ImageFile, job: Job, notes: list[str]) -> Restated:
         """A map per beam is given per new beam; or per pixel, if it has no one resolution."""
         fwhm, ones = job.plans[0].resolution.fwhm, [1.0] * len(job.plans)
         psfs = [plan.model.psf for plan in job.plans]

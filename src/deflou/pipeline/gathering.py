@@ -28,7 +28,7 @@ TABLE_FORMATS = {".csv": "ascii.csv", ".ecsv": "ascii.ecsv"}
 class Gathered:
     """The sources, if they were wanted; and a check without a map, unless the run was resumed."""
 
-    table: "Table | None"
+    table: Table | None
     check: ResidualCheck | None
 
     def text(self, path: Path | None) -> bytes:
@@ -82,7 +82,7 @@ def _harvest(piece: Piece, layers: Sequence[Layer], with_rows: bool) -> _Harvest
     return _Harvest(arrays, rows_of(piece) if with_rows else None, part_of(piece, quick=True))
 
 
-def _table(parts: Sequence[Rows], job: Job, restated: Restated) -> "Table":
+def _table(parts: Sequence[Rows], job: Job, restated: Restated) -> Table:
     for rows in parts:
         factors = [restated.per_flux[band] for band in rows["channel"]]
         rows["flux"], rows["flux_std"] = rows["flux"] * factors, rows["flux_std"] * factors

@@ -74,7 +74,7 @@ class Outputs:
                 working.write_bytes(make())
             self.written.append(str(path))
 
-    def finish(self, outcome: Outcome, page: Callable[[], "Page"]) -> Outcome:
+    def finish(self, outcome: Outcome, page: Callable[[], Page]) -> Outcome:
         """Write the report, if one was asked for."""
 
         def html() -> bytes:

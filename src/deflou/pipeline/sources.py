@@ -70,7 +70,7 @@ class Sources:
                     subject += f", with the {role} {', '.join(files)}"
             raise InputError(f"{subject}: {text}") from None
 
-    def open(self, name: str, flat_model: bool = False) -> "Opened":
+    def open(self, name: str, flat_model: bool = False) -> Opened:
         """Open the image with its companions. `flat_model` says that a 2-D model will serve it."""
         file = open_image(name, self.hdu)
         notes = []

@@ -33,7 +33,7 @@ class Points:
     spread_std: Array
 
     @classmethod
-    def at(cls, places: Array, flux: Array | float = 0.0) -> "Points":
+    def at(cls, places: Array, flux: Array | float = 0.0) -> Points:
         """Return sources that are still to be fitted."""
         count, ndim = places.shape
         return cls(
@@ -46,19 +46,19 @@ class Points:
         )
 
     @classmethod
-    def none(cls, ndim: int) -> "Points":
+    def none(cls, ndim: int) -> Points:
         """Return an empty list."""
         return cls.at(np.empty((0, ndim)))
 
     @classmethod
-    def joined(cls, parts: Sequence["Points"]) -> "Points":
+    def joined(cls, parts: Sequence[Points]) -> Points:
         """Return the sources of all parts, in their order."""
         return cls(*map(np.concatenate, zip(*(part._columns for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.flux)
 
-    def __getitem__(self, rows: Array) -> "Points":
+    def __getitem__(self, rows: Array) -> Points:
         return Points(*(column[rows] for column in self._columns))
 
     @property
@@ -71,12 +71,12 @@ class Points:
         """The diagonal of `spread`."""
         return self.spread.diagonal(axis1=1, axis2=2)
 
-    def drawn(self, rng: np.random.Generator) -> "Points":
+    def drawn(self, rng: np.random.Generator) -> Points:
         """Return the sources with fluxes and places drawn from their errors."""
         flux, place = rng.normal(self.flux, self.flux_std), rng.normal(self.place, self.place_std)
         return replace(self, flux=flux, place=place)
 
-    def nudged(self) -> Iterator["Points"]:
+    def nudged(self) -> Iterator[Points]:
         """Yield the sources with the flux, and then each coordinate, off by its error."""
         yield replace(self, flux=self.flux + self.flux_std)
         for unit in np.eye(self.place.shape[1]):

@@ -43,7 +43,7 @@ def _runtime() -> ModuleType:
 
 
 @cache
-def _session(name: str, threads: int) -> "InferenceSession":
+def _session(name: str, threads: int) -> InferenceSession:
     onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

@@ -253,7 +253,7 @@ def _trimmed(psf: Array, shape: Shape | None, notes: list[str]) -> Array:
     region = []
     for axis, light in enumerate(_profiles(abs(psf))):
         centre = len(light) // 2
-        radius = abs(np.flatnonzero(light) - centre).max()
+        radius = int(abs(np.flatnonzero(light) - centre).max())
         radius = radius if shape is None else min(radius, max(shape[axis] - 1, 16))
         region.append(slice(max(centre - radius, 0), centre + radius + 1))
     kept = psf[tuple(region)]

@@ -94,7 +94,7 @@ def _stamp(data: Array, peak: Array, radii: Array) -> Array | None:
     """Return the source less its sky, exactly centred, unless it is cut or outshone."""
     if (peak < radii).any() or (peak + radii >= data.shape).any():
         return None
-    stamp = data[tuple(map(slice, peak - radii, peak + radii + 1))]
+    stamp = data[tuple(map(slice, peak - radii, peak + radii + 1, strict=True))]
     rim = np.pad(np.zeros(2 * radii - 1, bool), 1, constant_values=True)
     stamp = stamp - np.median(stamp[rim])
     if stamp.max() > 1.3 * stamp[tuple(radii)]:

@@ -47,7 +47,7 @@ class _Calibration:
     @classmethod
     def of(
         cls, survey: Survey, given: CheckedPsf, settings: Settings, rng: np.random.Generator
-    ) -> "_Calibration":
+    ) -> _Calibration:
         psf, notes = survey.settled(given, rng)
         if psf is not given:  # it sets how sharp a pixel can be
             survey = Survey.of(survey.band, psf, survey.periodic)

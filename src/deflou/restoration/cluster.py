@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -23,10 +23,8 @@ from deflou.restoration.source_table import Rows, rows_of
 if TYPE_CHECKING:
     from dask.delayed import Delayed
 
-T = TypeVar("T")
 
-
-class _Work(Generic[T]):
+class _Work[T]:
     """Something to get from a piece. Dask does not look inside, as it would in a dataclass."""
 
     def __init__(self, task: Task, exponent: float, get: Callable[[Piece], T], alone: bool) -> None:
@@ -74,8 +72,8 @@ class LazyJob:
         return list(compute(*tasks))
 
     def _delayed(
-        self, number: int, get: Callable[[Piece], object], posterior: "Delayed | None"
-    ) -> "Delayed":
+        self, number: int, get: Callable[[Piece], object], posterior: Delayed | None
+    ) -> Delayed:
         from dask.delayed import delayed
 
         task, band = self.job.tasks[number]
@@ -103,7 +101,7 @@ class LazyJob:
         return cast(Array, dask.array.block(blocks.tolist()))
 
 
-def on_cluster(
+def on_cluster[T](
     job: Job, get: Callable[[Piece], T], done: set[int], address: str
 ) -> Iterator[tuple[int, T]]:
     """Yield what `get` makes of each task not `done` as it finishes. Few run at once."""
@@ -141,6 +139,6 @@ def _posterior(piece: Piece) -> Posterior | None:
     return piece.posterior
 
 
-def _with_remarks(get: Callable[[Piece], T], piece: Piece) -> tuple[T, list[str]]:
+def _with_remarks[T](get: Callable[[Piece], T], piece: Piece) -> tuple[T, list[str]]:
     with collecting() as remarks:
         return get(piece), remarks

@@ -46,7 +46,7 @@ class Job:
     @classmethod
     def prepare(
         cls, image: Image, psf: PsfsLike | None, oversampling: Oversampling, settings: Settings
-    ) -> "Job":
+    ) -> Job:
         """Choose the models, or take those of `settings`."""
         periodic = is_periodic(settings.boundary)
         seed = seed_of(settings.rng)
@@ -144,7 +144,7 @@ class Job:
         return summaries
 
     @cached_property
-    def central(self) -> "Job":
+    def central(self) -> Job:
         """The job itself if it is small, or else a part of it to look at."""
         pixels, axes = self.image.pixels, self.image.channel_axes
         largest = _PREVIEW[len(self.image.band_shape)]

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from math import isfinite
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from deflou.spectra import SPECTRA, Spectrum
 FORMAT, VERSION = "deflou model", 1
 _LARGEST = 1 << 30  # bytes
 
-T = TypeVar("T")
 Entry = Mapping[str, object]
 
 
@@ -154,7 +152,7 @@ def _prior(entry: Entry) -> Prior:
     return replace(prior, field=GaussianField(spectrum, level, psf_error))
 
 
-def _item(entry: Entry, key: str, kind: type[T]) -> T:
+def _item[T](entry: Entry, key: str, kind: type[T]) -> T:
     value = entry.get(key)
     if not isinstance(value, kind):
         raise InputError(f"its {key} is missing, or of the wrong kind")

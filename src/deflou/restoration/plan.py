@@ -54,7 +54,7 @@ class Plan:
     @classmethod
     def of(
         cls, survey: Survey, model: BandModel, data_term: DataTerm, rng: np.random.Generator
-    ) -> "Plan":
+    ) -> Plan:
         """Apply a model to a band."""
         if model.noise is None or survey.is_constant:
             note = "The image is constant, and was left as it is."
@@ -77,11 +77,11 @@ class Plan:
             return None
         return self.units.inward(self.model.noise)
 
-    def within(self, region: Region) -> "Plan":
+    def within(self, region: Region) -> Plan:
         """Return the plan of a region of the band."""
         return replace(self, defects=self.defects.cut(region))
 
-    def bare(self) -> "Plan":
+    def bare(self) -> Plan:
         """Return only what restoring needs, to send to other processes."""
         return replace(self, comparisons=(), notes=())
 

@@ -27,7 +27,7 @@ class Resolution:
     fwhm: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, given: ResolutionLike | None, shape: Shape) -> "Resolution":
+    def of(cls, given: ResolutionLike | None, shape: Shape) -> Resolution:
         """Check the user's, for a band of this shape."""
         if given is None:
             return cls()
@@ -35,7 +35,7 @@ class Resolution:
             if hasattr(given, "unit"):
                 raise TypeError
             fwhm = np.broadcast_to(np.asarray(given, float), len(shape))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"resolution must be a FWHM in pixels, or {len(shape)} of them; got {given!r}"
             ) from None

@@ -38,7 +38,7 @@ class Restoration(Shown):
     _source: Job | LazyJob = field(repr=False)
 
     @classmethod
-    def of(cls, job: Job) -> "Restoration":
+    def of(cls, job: Job) -> Restoration:
         """Carry out a job; one on a Dask array is only laid out."""
         source = LazyJob(job) if is_dask_array(job.image.pixels.data) else job
         return cls(_as_scene(source.assemble(Layer.IMAGE), job), job, source)
@@ -64,7 +64,7 @@ class Restoration(Shown):
         return _as_given(self._source.assemble(Layer.MASK), self.job)
 
     @cached_property
-    def sources(self) -> "Table":
+    def sources(self) -> Table:
         """The point sources, from the brightest down, as an astropy ``Table``.
 
         They are fitted to the data, whatever the prior, so their fluxes are not shrunk. The columns

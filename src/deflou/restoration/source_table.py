@@ -50,7 +50,7 @@ def require_blur(psfs: Sequence[Array]) -> None:
         raise InputError("point sources are found by the PSF's shape, so they need a PSF")
 
 
-def table_of(parts: Sequence[Rows], image: Image, flux_unit: object) -> "Table":
+def table_of(parts: Sequence[Rows], image: Image, flux_unit: object) -> Table:
     """Join the tiles' rows, by channel and from the brightest down."""
     from astropy.table import Table  # which takes a while to import
 

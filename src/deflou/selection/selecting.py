@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,8 +29,6 @@ from deflou.psf.prepare import Oversampling
 from deflou.selection.non_gaussian import rank_together
 from deflou.selection.ranking import Ranking
 from deflou.spectra import Coloured, Gauss, Laplace, Lorentz, Spectrum, White, as_spectrum
-
-T = TypeVar("T")
 
 
 def select_model(
@@ -194,7 +192,7 @@ def _scene(prior: Spectrum | str) -> Spectrum | SampledPrior:
     return SAMPLED[prior] if isinstance(prior, str) and prior in SAMPLED else as_spectrum(prior)
 
 
-def _listed(name: str, given: Sequence[T]) -> list[T]:
+def _listed[T](name: str, given: Sequence[T]) -> list[T]:
     """Take one name or spectrum as a list of one."""
     values = [given] if isinstance(given, str | Spectrum) else list(given)
     if not values:

@@ -100,11 +100,11 @@ class _Progress:
         """The completed bands less the sources' light."""
         return self.filled - self.light
 
-    def completed(self, system: System) -> "_Progress":
+    def completed(self, system: System) -> _Progress:
         left = system.complete(self.data - self.light, self.diffuse)
         return replace(self, filled=left + self.light)
 
-    def advanced(self, system: System, components: Sequence[Component], steps: int) -> "_Progress":
+    def advanced(self, system: System, components: Sequence[Component], steps: int) -> _Progress:
         sources = sources_of(components)
         likelihood = AmidFields(system, sources, self.filled)
         start = None

@@ -47,7 +47,7 @@ class Bands:
         oversampling: Sequence[Oversampling],
         periodic: bool,
         notes: list[str],
-    ) -> "Bands":
+    ) -> Bands:
         """Read the bands and prepare their PSFs; `oversampling` has an entry for each."""
         observations, units = [], []
         for number, (band, psf) in enumerate(

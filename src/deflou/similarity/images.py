@@ -192,7 +192,7 @@ class Comparer:
             parted: Array = (x if bad is None else smooth_fill(x, bad)) + max(step, _DITHER) * noise
             return parted
 
-        return map(dithered, bands, good, seeds), float(unit)
+        return map(dithered, bands, good, seeds, strict=True), float(unit)
 
     def _sets(
         self, image: Array, bad: Array | None, levels: int

@@ -104,7 +104,7 @@ class _Scales:
 class _Null:
     """The Gumbel laws of the maxima on a tile of `size` pixels, and the number of `tests`."""
 
-    reference: "Reference | None"
+    reference: Reference | None
     size: int
     location: Array
     spread: Array

@@ -33,12 +33,12 @@ class Tree:
     boxes: Array
 
     @classmethod
-    def of(cls, points: Array, dtype: DTypeLike = np.float32) -> "Tree":
+    def of(cls, points: Array, dtype: DTypeLike = np.float32) -> Tree:
         rows = np.zeros((len(points), -(-points.shape[1] // _GROUP) * _GROUP), dtype)
         rows[:, : points.shape[1]] = points
         return cls(len(points), *_build(rows))
 
-    def nearest(self, queries: "Tree", k: int, paired: bool) -> tuple[Array, Array]:
+    def nearest(self, queries: Tree, k: int, paired: bool) -> tuple[Array, Array]:
         """Return the distance from each query to its k-th nearest point, and that point's number.
 
         If `paired`, the point with the query's own number is left out.

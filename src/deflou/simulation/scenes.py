@@ -25,7 +25,7 @@ def shapes(shape: Shape, rng: np.random.Generator) -> Array:
         axes = radius * rng.uniform(0.3, 1.4, len(shape))
         low = np.maximum((centre - axes).astype(int) - 1, 0)
         high = np.minimum((centre + axes).astype(int) + 2, shape)
-        region = tuple(map(slice, low, high))
+        region = tuple(map(slice, low, high, strict=True))
         power = rng.choice([2, 12])
         offsets = zip(np.ogrid[region], centre, axes, strict=True)
         distance = sum(((x - c) / a) ** power for x, c, a in offsets) ** (1 / power)

@@ -64,7 +64,7 @@ class System:
         likelihoods: Sequence[Likelihood],
         prior: Array,
         mixing: Array | None = None,
-    ) -> "System":
+    ) -> System:
         """Build the problem of the operator's circulant approximation, with a likelihood a band."""
         frame, dtype = operator.frame, prior.dtype
         parts = [_split(likelihood, frame) for likelihood in likelihoods]

@@ -119,7 +119,7 @@ class _Fit:
     coverage: Array
 
     @classmethod
-    def of(cls, operator: Operator, likelihood: Likelihood) -> "_Fit":
+    def of(cls, operator: Operator, likelihood: Likelihood) -> _Fit:
         coverage = operator.magnitude().adjoint(likelihood.trust)
         return cls(operator, likelihood, abs(coverage))
 
@@ -224,10 +224,10 @@ class _WienerBank:
     grid: Shape
     power: Array
     colour: Array
-    tables: "_Tables"
+    tables: _Tables
 
     @classmethod
-    def of(cls, operator: Operator, likelihood: Likelihood) -> "_WienerBank":
+    def of(cls, operator: Operator, likelihood: Likelihood) -> _WienerBank:
         grid = operator.frame.grid
         dtype = precision_of(likelihood.data)
         power = squared(operator.circulant(grid, dtype))
