@@ -14,7 +14,7 @@ from deflou.io.flags import Flags
 from deflou.io.formats import split_hdu, suffix_of
 from deflou.io.image_file import UncertaintyKind
 from deflou.io.units import Step
-from deflou.measurement.blurs import PsfLike, PsfsLike
+from deflou.measurement.blurs import WORDS, PsfLike, PsfsLike
 from deflou.measurement.inputs import checked_image
 from deflou.measurement.pixels import Image
 from deflou.psf import FAMILIES, Transfer
@@ -22,7 +22,6 @@ from deflou.psf.prepare import Oversampling
 
 #: A PSF as it was given: a file, a transfer function, or a word.
 GivenPsf = ImageFile | Transfer | str
-_WORDS = ("stars", "none")
 _UNKNOWN_STEP = Step(1.0, "")
 
 
@@ -225,10 +224,10 @@ def _channels_first(file: ImageFile) -> Array:
 
 def _psf(text: str, transfer: bool) -> GivenPsf:
     if not names_a_file(text):
-        if text.partition(":")[0].lower() in (*FAMILIES, *_WORDS):
+        if text.partition(":")[0].lower() in (*FAMILIES, *WORDS):
             return text
         if not Path(text).exists():
-            words = ", ".join([*_WORDS, *FAMILIES])
+            words = ", ".join([*WORDS, *FAMILIES])
             raise InputError(f"--psf must be a file, or one of {words}; got {text!r}")
     return Transfer(read(text).data) if transfer else read(text)
 
