@@ -145,7 +145,7 @@ TABLES = [
 @pytest.mark.parametrize("table", TABLES)
 def test_a_mixing_table_is_read_as_spreadsheets_save_it(table, tmp_path):
     (tmp_path / "a.csv").write_bytes(table)
-    matrix, names = read_mixing(tmp_path / "a.csv")
+    matrix, names, _ = read_mixing(tmp_path / "a.csv")
     assert_allclose(matrix, [[1, 0.5], [2, -0.015]])
     assert names in (["a", "b"], ["component 0", "component 1"])
 

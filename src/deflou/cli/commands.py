@@ -48,6 +48,7 @@ def restore(
     sources: Path | None = None,
     uncertainty: Annotated[bool, Parameter(negative="--no-uncertainty")] = True,
     clip: bool = False,
+    uint16: Annotated[bool, Parameter(name="--uint16")] = False,
     max_memory: str | None = None,
     scheduler: str | None = None,
     results: Results = _RESULTS,
@@ -57,7 +58,7 @@ def restore(
     Parameters
     ----------
     images
-        FITS, TIFF, PNG, JPEG, NPY or Zarr files, or folders of them.
+        FITS, TIFF, ND2, CZI, LIF, PNG, JPEG, NPY or Zarr files, or folders of them.
     output
         A file, whose suffix sets the format; for several images, a folder.
     prior
@@ -85,12 +86,14 @@ def restore(
         Put the uncertainty and the table of point sources in a FITS output.
     clip
         Let a PNG output clip the values that it cannot hold.
+    uint16
+        Write TIFF images of 16 bits. One recorded scale holds all values of all the images.
     max_memory
         A larger job is cut into tiles. By default about 1G, or 4.3G for a very wide PSF.
     scheduler
         The address of a Dask scheduler, whose workers restore the tiles.
     """
-    from deflou.cli.running import run, run_each
+    from deflou.cli.running import run_each, run_one
     from deflou.pipeline.batch import is_folder
     from deflou.pipeline.restore_files import Restorer, Targets
     from deflou.restoration.settings import Settings
@@ -111,9 +114,9 @@ def restore(
     restorer = Restorer(given.sources(), settings, model, uncertainty, scheduler, resolution)
     targets = Targets(output, std_output, save_model, residual_output, sources)
     if len(images) > 1 or is_folder(images[0]) or is_folder(output):
-        run_each(restorer, images, targets, results, clip)
+        run_each(restorer, images, targets, results, clip, uint16)
     else:
-        run(lambda outputs: restorer.run(images[0], targets, outputs), results, clip)
+        run_one(restorer, images[0], targets, results, clip, uint16)
 
 
 @app.command
@@ -169,7 +172,7 @@ def separate(
     mixing: Path | None = None,
     component: list[str] | None = None,
     frequencies: str | None = None,
-    unit: BandUnit = "K_CMB",
+    unit: BandUnit | None = None,
     prior: str = "auto",
     boundary: Boundary = "unknown",
     data_term: DataTerm = "quadratic",
@@ -186,11 +189,12 @@ def separate(
     mixing
         A CSV table with a row per band and a column per component.
     component
-        In place of a table: cmb, sz, dust:beta=1.6 or powerlaw:index=fit. Repeat it for more.
+        In place of a table: cmb, sz, dust:beta=1.6 or powerlaw:index=fit. With a table, the name of
+        a column to use. Repeat it for more.
     frequencies
         Of the bands, in GHz, such as 90,150,220.
     unit
-        Of the bands.
+        Of the bands. By default the files' BUNIT decides, and otherwise it is K_CMB.
     prior
         auto, diffuse, compact or point: one for all components, or a list with commas.
     boundary
@@ -199,22 +203,20 @@ def separate(
         Whether to add the wavelet divergence to the quadratic misfit.
     """
     from deflou.cli.running import run
-    from deflou.mixing import Mixing
     from deflou.pipeline.separate_files import FileSeparator
 
-    matrix: Path | Mixing
-    if bands and mixing and not (component or frequencies):
-        matrix = mixing
-    elif bands and component and frequencies and not mixing:
-        matrix = Mixing(numbers("--frequencies", frequencies, float), component, unit)
-    else:
+    has_laws = bool(component and frequencies)
+    if not bands or has_laws == bool(mixing) or (mixing and frequencies):
         raise InputError(
             "name the bands, and give either --mixing, or --component and --frequencies"
         )
     priors = cast(list[ComponentPrior], prior.split(","))  # `separate` checks them
     separator = FileSeparator(
         sources=[given.sources(number, len(bands)) for number in range(len(bands))],
-        mixing=matrix,
+        table=mixing,
+        components=component or (),
+        frequencies=numbers("--frequencies", frequencies or "", float),
+        unit=unit,
         priors=priors if len(priors) > 1 else priors[0],
         boundary=boundary,
         data_term=data_term,

@@ -25,7 +25,8 @@ class Input:
     ----------
     psf
         A file; a family such as moffat:fwhm=3, or gaussian to have it fitted; stars; or none, to
-        denoise. Repeat it for one per channel. By default, the beam in the FITS header.
+        denoise. Repeat it for one per channel. widefield or confocal alone takes the optics from
+        the file. By default, the beam or the PSF in a FITS file.
     mask
         A file that is not zero at bad pixels.
     bad_bits
@@ -43,7 +44,8 @@ class Input:
     hdu
         Which image of the file, by number or name. Any file may also be written FILE[N].
     channel_axis
-        Axes along which nothing is blurred, such as 0 or 0,1; by default those the file names.
+        Axes along which nothing is blurred, such as 0, 0,1 or none; by default those the file
+        names.
     psf_oversampling
         PSF pixels per image pixel, one number or one per axis; by default from the pixel sizes.
     transfer
@@ -83,7 +85,9 @@ class Input:
         }
         mask = own("--mask", self.mask)
         axes, factors = self.channel_axis, self.psf_oversampling
-        channel_axis = None if axes is None else numbers("--channel-axis", axes, int)
+        channel_axis = (
+            None if axes is None else numbers("--channel-axis", axes.replace("none", ""), int)
+        )
         oversampling = None if factors is None else numbers("--psf-oversampling", factors, float)
         return Sources(
             psfs=psfs,

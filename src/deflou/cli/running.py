@@ -1,9 +1,10 @@
 """Carry out a command's work, on one file or on many, and say how it went."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from deflou.cli import terminal
 from deflou.cli.options import Results
@@ -11,7 +12,7 @@ from deflou.core.errors import InputError, require_count
 from deflou.core.progress import track
 from deflou.core.remarks import collecting
 from deflou.io.formats import split_hdu
-from deflou.pipeline import batch
+from deflou.pipeline import batch, sixteen_bits
 from deflou.pipeline.outcome import Outcome
 from deflou.pipeline.outputs import Outputs
 from deflou.pipeline.restore_files import Restorer, Targets
@@ -20,9 +21,9 @@ _MISTAKES = (InputError, OSError, MemoryError)
 Work = Callable[[Outputs], Outcome]
 
 
-def run(work: Work, results: Results, clip: bool = False) -> None:
+def run(work: Work, results: Results) -> None:
     """Do the work, and print its outcome."""
-    outputs = _outputs(results, clip)
+    outputs = _outputs(results)
     with terminal.progress_bars():
         outcome = _carried_out(work, outputs)
     if results.json:
@@ -31,15 +32,34 @@ def run(work: Work, results: Results, clip: bool = False) -> None:
         terminal.show(outcome, results.verbose)
 
 
+def run_one(
+    restorer: Restorer, name: str, targets: Targets, results: Results, clip: bool, uint16: bool
+) -> None:
+    """Restore one image into files."""
+
+    def work(outputs: Outputs) -> Outcome:
+        outcome = restorer.run(name, targets, replace(outputs, clip=clip, uint16=uint16))
+        if uint16:
+            outcome.notes.append(sixteen_bits.convert([targets.image]))
+        return outcome
+
+    run(work, results)
+
+
 def run_each(
-    restorer: Restorer, names: Sequence[str], folders: Targets, results: Results, clip: bool
+    restorer: Restorer,
+    names: Sequence[str],
+    folders: Targets,
+    results: Results,
+    clip: bool,
+    uint16: bool,
 ) -> None:
     """Restore into `folders`, under the inputs' names. A bad file does not stop the others."""
     names = batch.images_in(names, restorer.inputs)
-    files = batch.output_names(names)
+    files = batch.output_names(names, as_tiff=uint16)
     needed = [folder for folder in (*folders.paths, results.report) if folder]
     batch.require_folders(needed)
-    shared = replace(_outputs(results, clip), inputs=names)
+    shared = replace(_outputs(results), clip=clip, uint16=uint16, inputs=names)
     for folder in needed:
         folder.mkdir(exist_ok=True)
     done: dict[str, Outcome | str] = {}
@@ -56,6 +76,8 @@ def run_each(
                 names_its_file = str(split_hdu(name)[0]) in str(error)
                 terminal.complain(error if names_its_file else f"{name}: {error}")
                 done[name] = str(error)
+        if uint16:
+            _in_sixteen_bits(done.values(), [folders.image / file for file in files])
     if results.json:
         terminal.print_json([{"input": name} | _as_json(each) for name, each in done.items()])
     else:
@@ -64,9 +86,16 @@ def run_each(
         raise InputError(f"{failed} of {len(done)} files failed")
 
 
-def _outputs(results: Results, clip: bool) -> Outputs:
+def _in_sixteen_bits(results: Iterable[Outcome | str], paths: Sequence[Path]) -> None:
+    good = {path: x for path, x in zip(paths, results, strict=True) if isinstance(x, Outcome)}
+    note = sixteen_bits.convert(list(good))
+    for outcome in good.values():
+        outcome.notes.append(note)
+
+
+def _outputs(results: Results) -> Outputs:
     require_count("--seed", results.seed, 0)
-    return Outputs(results.overwrite, results.report, ["deflou", *sys.argv[1:]], clip)
+    return Outputs(results.overwrite, results.report, ["deflou", *sys.argv[1:]])
 
 
 def _carried_out(work: Work, outputs: Outputs) -> Outcome:

@@ -77,8 +77,21 @@ def on_device(values: object) -> bool:
     return is_array_api_obj(values) and not (is_numpy_array(values) or is_dask_array(values))
 
 
+def unwrapped[T](values: T) -> T:
+    """Take a tensor out of its graph, and an array out of xarray's labels; stack masked arrays."""
+    if hasattr(values, "dims") and hasattr(values, "data"):
+        return cast(T, values.data)
+    if getattr(values, "requires_grad", False):
+        return cast(T, cast(Any, values).detach())
+    if not (isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values))):
+        return values
+    is_rectangular = len({np.shape(each) for each in values}) == 1
+    return cast(T, np.ma.stack(values) if is_rectangular else values)
+
+
 def host(values: Array) -> Array:
     """Return a NumPy copy of an array on a device, and anything else as it is."""
+    values = unwrapped(values)
     if not on_device(values):
         return values
     try:

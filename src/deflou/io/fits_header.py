@@ -1,93 +1,86 @@
-"""What a FITS header says of axes, pixel sizes and the beam."""
+"""What a FITS header says of pixel sizes and coordinates, and what it takes from the primary."""
 
 import re
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
-from astropy.io.fits import Header
+from astropy.io.fits import HDUList, Header
 from astropy.wcs import WCS
 
 from deflou.core.arrays import Array, Shape
-from deflou.io.image_file import plain_axes
+from deflou.io.fits_axes import sky_axes
 from deflou.io.units import Step, step
-from deflou.psf import Gaussian
 
-_CHANNELS = (
-    "FREQ", "VEL", "VRAD", "VOPT", "FELO", "WAVE", "AWAV", "ENER", "STOKES", "LAMBDA", "BAND"
-)  # fmt: skip
+ARCSEC_PER_DEGREE = 3600
 _SCALE_KEYS = ("SECPIX", "PIXSCALE", "PIXELSCL", "PIXSCAL1")  # arcseconds per pixel
-_ARCSEC_PER_DEGREE = 3600
 # These cards refer to tables in other extensions, or hold polynomials for two axes only.
-_TABLES = ("CPDIS", "CQDIS", "D2IM", "DP1", "DP2", "AXISCORR")
+_TABLES = ("CPDIS", "CQDIS", "CPERR", "D2IM", "DP1", "DP2", "AXISCORR")
 _DISTORTIONS = (*_TABLES, "A_", "B_", "AP_", "BP_")
-_BEAM = ("BMAJ", "BMIN", "BPA")
-_ONE_BAND_ONLY = (*_BEAM, "BAND", "FILTER", "DFAXES")
+_BEAM = ("BMAJ", "BMIN", "BPA", "CASAMBM")
+_ONE_BAND_ONLY = (*_BEAM, "BAND", "FILTER", "DFAXES", "DFACQ")
+_OF_PIXELS = (*_SCALE_KEYS, *_BEAM, *_DISTORTIONS, "BUNIT", "SATURATE", "WCSAXES", "DFAXES")
+_NEVER_INHERITED = ("BSCALE", "BZERO", "BLANK", "CHECKSUM", "DATASUM")
+_OF_ONE_AXIS = re.compile(r"C(?:TYPE|RVAL|RPIX|DELT|UNIT|ROTA)0*(\d)[A-Z]?|P[VS]0*(\d)_?\d+[A-Z]?")
+_OF_TWO_AXES = re.compile(r"(PC|CD)0*(\d)_?0*(\d)([A-Z]?)")
 
 
-def axes_of(header: Header, ndim: int) -> str:
-    """Return a letter for each axis, slowest first."""
-    own = str(header.get("DFAXES", ""))
-    if len(own) == ndim:
-        return own
-    letters = []
-    for axis, plain in enumerate(plain_axes(ndim)):
-        kind = str(header.get(f"CTYPE{ndim - axis}", "")).upper()
-        if kind.startswith(_CHANNELS) and plain == "Q":
-            letters.append("C")
-        else:
-            letters.append("T" if kind == "TIME" else plain)
-    return "".join(letters)
+def header_of(hdus: HDUList, number: int) -> Header:
+    """Return an image's header, with the cards of the primary one that apply to it.
+
+    All do if it says INHERIT = T. Otherwise a primary header without an image lends those that
+    tell of the observation, and those that would give the pixels a meaning become history.
+    """
+    header = hdus[number].header.copy()
+    inherits = header.get("INHERIT") is True
+    if number and (inherits or not hdus[0].header.get("NAXIS")):
+        for card in hdus[0].header.copy(strip=True).cards:
+            key = card.keyword
+            is_overruled = key in header and key not in ("", "COMMENT", "HISTORY")
+            if is_overruled or key in _NEVER_INHERITED:
+                continue
+            if inherits or not (key.startswith(_OF_PIXELS) or _axes_named(key)):
+                header.append(card, end=True)
+            else:
+                header.add_history(f"Not inherited: {key} = {card.value}")
+    return header
 
 
 def steps_of(header: Header, axes: str) -> dict[str, Step]:
     """Return the size of a pixel along each axis that has one."""
-    matrix = _sky_matrix(header)
-    if matrix is not None:
-        width, height = np.hypot(*matrix).tolist()
-        return {"X": Step(width, "arcsec"), "Y": Step(height, "arcsec")}
-    for key in _SCALE_KEYS:
-        if size := step(header.get(key), "arcsec"):
-            return {"X": size, "Y": size}
     found = {}
     for n, letter in enumerate(axes[::-1], 1):
-        size = step(abs(_number(header, f"CDELT{n}")), header.get(f"CUNIT{n}"))
-        if size and letter != "C":
+        size = step(_increment(header, n), header.get(f"CUNIT{n}", "s" if letter == "T" else None))
+        if size and letter not in "CP":
             found[letter] = size
+    matrix = sky_matrix(header)
+    if matrix is not None:
+        width, height = np.hypot(*matrix).tolist()
+        return found | {"X": Step(width, "arcsec"), "Y": Step(height, "arcsec")}
+    for key in _SCALE_KEYS:
+        if size := step(header.get(key), "arcsec"):
+            return found | {"X": size, "Y": size}
     return found
 
 
-def beam_of(header: Header) -> Gaussian | None:
-    """Return the beam in pixels. Its position angle runs from north through east."""
-    major = _ARCSEC_PER_DEGREE * _number(header, "BMAJ")
-    minor = _ARCSEC_PER_DEGREE * _number(header, "BMIN") or major
-    if min(major, minor) <= 0 or (matrix := _sky_matrix(header)) is None:
-        return None
-    turn = np.radians(_number(header, "BPA"))
-    directions = np.array([[np.sin(turn), np.cos(turn)], [np.cos(turn), -np.sin(turn)]])
-    in_pixels = np.linalg.solve(matrix, directions * [major, minor])
-    axes, widths, _ = np.linalg.svd(in_pixels)
-    angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0])) % 180
-    return Gaussian(float(widths[0]), float(widths[1] / widths[0]), float(angle))
+def _increment(header: Header, axis: int) -> float:
+    """Return the length of one pixel's step along an axis, or 0 if the header states none."""
+    matrices: dict[str, dict[int, float]] = {"PC": {}, "CD": {}}
+    for key in header:
+        if (match := _OF_TWO_AXES.fullmatch(key)) and int(match[3]) == axis and not match[4]:
+            matrices[match[1]][int(match[2])] = number_on(header, key)
+    if matrices["CD"] and not matrices["PC"]:
+        return float(np.hypot.reduce([0, *matrices["CD"].values()]))
+    if not matrices["PC"]:
+        return abs(number_on(header, f"CDELT{axis}"))
+    column = ({axis: 1.0} | matrices["PC"]).items()
+    return float(
+        np.hypot.reduce([0, *(x * (number_on(header, f"CDELT{n}") or 1) for n, x in column)])
+    )
 
 
-def with_beam(header: Header, fwhm: Sequence[float]) -> Header:
-    """Return a copy that states this Gaussian, whose widths are in pixels; without any, no beam."""
-    stated = header.copy()
-    for key in _BEAM:
-        stated.remove(key, ignore_missing=True, remove_all=True)
-    if len(fwhm) < 2 or (matrix := _sky_matrix(header)) is None:
-        return stated
-    directions, widths, _ = np.linalg.svd(matrix * [fwhm[-1], fwhm[-2]])
-    stated["BMAJ"], stated["BMIN"] = (widths / _ARCSEC_PER_DEGREE).tolist()
-    is_round = widths[0] < (1 + 1e-6) * widths[1]
-    stated["BPA"] = 0.0 if is_round else float(np.degrees(np.arctan2(*directions[:, 0])) % 180)
-    return stated
-
-
-def celestial_of(header: Header) -> WCS | None:
-    """Return the first two axes' sky coordinates, with a polynomial distortion if it is usable."""
-    return _celestial(header, _TABLES) or _celestial(header)
+def celestial_of(header: Header, hdus: HDUList) -> WCS | None:
+    """Return the sky coordinates, with as much of their distortion as is usable."""
+    return _celestial(header, (), hdus) or _celestial(header, _TABLES) or _celestial(header)
 
 
 def sky_offset(first: Header | None, second: Header | None, shape: Shape) -> float:
@@ -103,45 +96,60 @@ def sky_offset(first: Header | None, second: Header | None, shape: Shape) -> flo
 
 
 def of_one_band(header: Header, ndim: int) -> Header:
-    """Return a copy without the axes beyond the first `ndim`, nor what describes a single band."""
-    kept = header.copy()
-    for key in list(kept):
-        if key == "WCSAXES" or key in _ONE_BAND_ONLY or max(_axes_named(key), default=0) > ndim:
-            kept.remove(key, ignore_missing=True, remove_all=True)
+    """Return a copy without the axes of the bands, nor what describes a single one."""
+    on_sky = sky_axes(header)
+    numbers = on_sky if len(on_sky) == ndim else range(1, ndim + 1)
+    new_numbers = {old: new for new, old in enumerate(numbers, 1)}
+    kept = Header()
+    for card in header.copy(strip=True).cards:
+        key, named = card.keyword, _axes_named(card.keyword)
+        if key == "WCSAXES" or key in _ONE_BAND_ONLY or not set(named) <= set(numbers):
+            continue
+        if any(new_numbers[number] != number for number in named):
+            card = _renumbered(key, [new_numbers[number] for number in named]), card.value
+        kept.append(card, end=True)
     return kept
 
 
+def _renumbered(key: str, numbers: list[int]) -> str:
+    if match := _OF_TWO_AXES.fullmatch(key):
+        return f"{match[1]}{numbers[0]}_{numbers[1]}{match[4]}"
+    return re.sub(r"0*\d", str(numbers[0]), key, count=1)
+
+
 def _axes_named(key: str) -> list[int]:
-    one = re.fullmatch(r"C(?:TYPE|RVAL|RPIX|DELT|UNIT|ROTA)0*(\d)|PV0*(\d)_?\d+", key)
-    two = re.fullmatch(r"(?:PC|CD)0*(\d)_?0*(\d)", key)
-    match = one or two
-    return [int(number) for number in match.groups() if number] if match else []
+    match = _OF_ONE_AXIS.fullmatch(key) or _OF_TWO_AXES.fullmatch(key)
+    return [int(x) for x in match.groups() if x and x.isdigit()] if match else []
 
 
-def _number(header: Header, key: str) -> float:
+def number_on(header: Header, key: str) -> float:
+    """Return a card's value, or 0 if it has no finite one."""
     value = header.get(key)
     return float(value) if isinstance(value, int | float) and np.isfinite(value) else 0.0
 
 
-def _celestial(header: Header, ignored: tuple[str, ...] = _DISTORTIONS) -> WCS | None:
-    """Return the first two axes' sky coordinates, without some cards, if they are usable."""
-    if "CTYPE1" not in header:
+def _celestial(
+    header: Header, ignored: tuple[str, ...] = _DISTORTIONS, hdus: HDUList | None = None
+) -> WCS | None:
+    """Return the sky coordinates, without some cards, if they are usable."""
+    if len(sky_axes(header)) != 2:
         return None
-    linear = Header([card for card in header.cards if not card.keyword.startswith(ignored)])
+    cards = [card for card in of_one_band(header, 2).cards if not card.keyword.startswith(ignored)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            wcs = WCS(linear, naxis=2)
+            wcs = WCS(Header(cards), hdus, naxis=2)
         except ValueError, KeyError, MemoryError:  # as astropy reports wcslib's complaints
             return None
     return wcs if wcs.is_celestial else None
 
 
-def _sky_matrix(header: Header) -> Array | None:
+def sky_matrix(header: Header) -> Array | None:
     """Return the map from steps along x and y to arcseconds east and north."""
     wcs = _celestial(header)
-    if wcs is None:
+    if wcs is None or not _increment(header, sky_axes(header)[0]):
         return None
-    matrix: Array = _ARCSEC_PER_DEGREE * wcs.pixel_scale_matrix[[wcs.wcs.lng, wcs.wcs.lat]]
-    states_size = any(key in header for key in ("CDELT1", "CD1_1", "CD1_2", "PC1_1"))
-    return matrix if states_size and np.linalg.det(matrix) else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        matrix: Array = ARCSEC_PER_DEGREE * wcs.pixel_scale_matrix[[wcs.wcs.lng, wcs.wcs.lat]]
+    return matrix if np.linalg.det(matrix) else None

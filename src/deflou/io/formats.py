@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -32,15 +34,15 @@ class Format(NamedTuple):
 
 
 def _fits() -> Codec:
-    from deflou.io import fits
+    from deflou.io import fits, fits_writer
 
-    return Codec(fits.load, fits.FitsWriter)
+    return Codec(fits.load, fits_writer.FitsWriter)
 
 
 def _tiff() -> Codec:
-    from deflou.io import tiff
+    from deflou.io import tiff, tiff_writer
 
-    return Codec(tiff.load, tiff.TiffWriter)
+    return Codec(tiff.load, tiff_writer.TiffWriter)
 
 
 def _pictures() -> Codec:
@@ -63,6 +65,14 @@ def _zarr() -> Codec:
     return Codec(zarr_store.load, zarr_store.ZarrWriter)
 
 
+def _instrument(module: str) -> Codec:
+    """A maker's format is only read."""
+    try:
+        return Codec(import_module(f"deflou.io.{module}").load, Writer)
+    except ModuleNotFoundError as error:
+        raise InputError(f"this format needs {error.name}: install deflou[all]") from None
+
+
 _FITS = [s + z for s in (".fits", ".fit", ".fts") for z in ("", ".gz")]
 FORMATS: dict[str, Format] = {
     **dict.fromkeys(_FITS, Format(_fits)),
@@ -73,6 +83,10 @@ FORMATS: dict[str, Format] = {
     ".npy": Format(_npy),
     ".npz": Format(_npy, writable=False, result=".npy"),
     ".zarr": Format(_zarr),
+    ".companion.ome": Format(_tiff, writable=False, result=".ome.tif"),
+    ".nd2": Format(partial(_instrument, "nikon"), writable=False, result=".ome.tif"),
+    ".czi": Format(partial(_instrument, "zeiss"), writable=False, result=".ome.tif"),
+    ".lif": Format(partial(_instrument, "leica"), writable=False, result=".ome.tif"),
 }
 
 
@@ -98,7 +112,7 @@ def open_image(name: str | PathLike[str], hdu: int | str | None = None) -> Image
 
 
 def read(path: str | PathLike[str], hdu: int | str | None = None) -> ImageFile:
-    """Read a FITS, TIFF, PNG, JPEG, NPY, NPZ or Zarr image as physical values.
+    """Read a FITS, TIFF, PNG, JPEG, NPY, NPZ, Zarr, ND2, CZI or LIF image as physical values.
 
     Scaling is applied, a palette gives its colours, min-is-white becomes brightness, alpha is split
     off, a JPEG is turned upright, and axes of length 1 are dropped.

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from deflou.core.arrays import Array, Index, Shape
+from deflou.core.arrays import Array, Index, Shape, result_type
 from deflou.core.errors import InputError
+from deflou.io.acquisition import Acquisition
 from deflou.io.flags import Flags
 from deflou.io.units import Step
 from deflou.measurement.pixels import Stored, computed
@@ -24,7 +26,15 @@ UncertaintyKind = Literal["variance", "std", "inverse_variance"]
 LARGEST = 1 << 38  # pixels in a file that is read piecewise
 LARGEST_AT_ONCE = 1 << 30  # and in one that must be held in memory
 _SMALL = 1 << 24  # a file of up to this many pixels is simply loaded
-CHANNEL_AXES = "TCS"
+CHANNEL_AXES = "PTCS"
+
+
+class Attached(NamedTuple):
+    """An extension of a FITS file that an output keeps, and its name there."""
+
+    path: Path
+    number: int
+    name: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +46,7 @@ class ImageFile:
     data : ndarray
     axes : str
         A letter per axis: X, Y and Z for space, T for time, C for channels, S for the colours of
-        a pixel, and Q where the file does not say.
+        a pixel, P for positions and other separate images, and Q where the file does not say.
     unit : str or None
         Of the values.
     steps : dict
@@ -54,6 +64,21 @@ class ImageFile:
     header : astropy.io.fits.Header or None
     celestial : astropy.wcs.WCS or None
         The sky coordinates of the last two axes.
+    beams : tuple of Gaussian
+        One for each plane, where a FITS file has a table of them.
+    own_psf : str or None
+        The name, as ``FILE[N]``, of a PSF that the file holds.
+    origin : dict
+        Where the first pixel lies along an axis, in the unit of its step.
+    acquisition : Acquisition
+        A microscope's ``na`` and ``index``, and its ``channels``, each with its ``name``,
+        ``colour``, ``emission`` and ``excitation`` in nanometres, and ``pinhole`` in Airy units.
+    description : str
+        The file's free text, such as ImageJ's Info.
+    notes : tuple of str
+        Doubts about the file.
+    display, attached, members
+        What only an output of the same format can keep; and the files of a set.
     """
 
     data: Array
@@ -68,6 +93,19 @@ class ImageFile:
     flags: Flags | None = None
     saturation: float | None = None
     celestial: WCS | None = None
+    beams: tuple[Gaussian, ...] = ()
+    own_psf: str | None = None
+    origin: dict[str, float] = field(default_factory=dict)
+    acquisition: Acquisition = field(default_factory=Acquisition)
+    description: str = ""
+    notes: tuple[str, ...] = ()
+    display: dict[str, dict[str, Any]] = field(default_factory=dict)
+    attached: tuple[Attached, ...] = ()
+    members: tuple[Path, ...] = ()
+
+    def length(self, letter: str) -> int:
+        """Return the length of the last axis with this letter, or 1 if there is none."""
+        return int(self.data.shape[self.axes.rindex(letter)]) if letter in self.axes else 1
 
     @property
     def mask(self) -> Array | None:
@@ -85,7 +123,7 @@ class ImageFile:
 
     @property
     def channel_axes(self) -> tuple[int, ...]:
-        """The axes of time, channels and colours."""
+        """The axes along which nothing is blurred."""
         return tuple(i for i, letter in enumerate(self.axes) if letter in CHANNEL_AXES)
 
 
@@ -147,6 +185,15 @@ def values(
     if part and prod(shape) > _SMALL:
         return cast(Array, Window(path, shape, part))
     return _native(np.squeeze(whole()))
+
+
+def blanked(physical: Array, stored: Array, blank: float) -> Array:
+    """Return the `physical` values, with NaN where the `stored` ones are `blank`."""
+    return computed(partial(_with_blanks, blank), physical, stored)
+
+
+def _with_blanks(blank: float, physical: Array, stored: Array) -> Array:
+    return np.where(stored == blank, np.nan, physical.astype(result_type(physical.dtype)))
 
 
 def _native(array: Array) -> Array:

@@ -36,9 +36,9 @@ class NpyWriter(Writer):
         layer = self.contents.layers[0]
         reserve(self.path, prod(layer.shape) * layer.dtype.itemsize)
         np.lib.format.open_memmap(self.path, "w+", layer.dtype, layer.shape)
-        if layer.like.steps or layer.like.unit:
+        if layer.like.steps or layer.like.unit or layer.like.acquisition:
             self.notes.append(
-                "An NPY file holds no unit or pixel size: write .fits or .tif to keep them."
+                "An NPY file holds no unit, pixel size or names: write .fits or .tif to keep them."
             )
 
     def write(self, layer: int, index: Index, values: Array) -> None:

@@ -42,6 +42,13 @@ class Provenance(NamedTuple):
         return {name: text for name, text in self._asdict().items() if text}
 
 
+class ValueScale(NamedTuple):
+    """A value is ``offset + slope * stored``, and a stored 0 means that there is none."""
+
+    offset: float
+    slope: float
+
+
 @dataclass(frozen=True, eq=False)
 class Contents:
     """The layers, the first of them the main one, and how they came about.
@@ -56,6 +63,7 @@ class Contents:
     identity: str = ""
     clip: bool = False
     provenance: Provenance = field(default_factory=Provenance)
+    scale: ValueScale | None = None
 
     @property
     def history(self) -> list[str]:

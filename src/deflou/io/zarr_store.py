@@ -1,6 +1,7 @@
 """Zarr arrays and OME-Zarr images."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -10,51 +11,56 @@ import zarr
 
 from deflou.core.arrays import Array, Index
 from deflou.core.errors import InputError
+from deflou.io import ngff
+from deflou.io.acquisition import Acquisition
 from deflou.io.image_file import ImageFile, kept_axes, plain_axes, values
 from deflou.io.output import Writer
-from deflou.io.units import Step, step
+from deflou.io.reordering import Reordering
+from deflou.io.units import Step
 
 if TYPE_CHECKING:
-    from zarr.core.common import JSON
     from zarr.types import AnyArray
-
-_KINDS = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
-_UNITS = {"um": "micrometer", "s": "second"}
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
     node = zarr.open(path, mode="r", path=None if hdu is None else str(hdu))
-    if isinstance(node, zarr.Group):
-        array, axes, steps = _finest_level(node)
-    else:
-        array = node
-        axes = str(node.attrs.get("axes") or plain_axes(node.ndim))
-        steps = {}
+    if not isinstance(node, zarr.Group):
+        stated = node.attrs.get("axes")
+        is_letters = isinstance(stated, str) and len(stated) == node.ndim
+        axes = str(stated).upper() if is_letters else plain_axes(node.ndim)
+        return _with_own_attributes(_pixels(path, node, axes), node)
+    attributes = cast(dict[str, Any], dict(node.attrs))  # JSON, as the file has it
+    attributes = attributes.get("ome", attributes)
+    if not attributes.get("multiscales"):
+        raise InputError(f"choose one of its arrays with --hdu or FILE[NAME]: {', '.join(node)}")
+    image = attributes["multiscales"][0]
+    finest = cast("AnyArray", node[image["datasets"][0]["path"]])
+    file = ngff.placed(_pixels(path, finest, ngff.letters_of(image)), attributes)
+    return _with_own_attributes(file, finest)
+
+
+def _pixels(path: Path, array: AnyArray, axes: str) -> ImageFile:
     data = values(path, array.shape, partial(_part, array, ()), partial(_part, array))
     unit = array.attrs.get("unit")
-    return ImageFile(data, kept_axes(axes, array.shape), str(unit) if unit else None, steps)
+    return ImageFile(data, kept_axes(axes, array.shape), str(unit) if unit else None)
+
+
+def _with_own_attributes(file: ImageFile, array: AnyArray) -> ImageFile:
+    """Add what the writer kept because OME-Zarr has no field for it."""
+    own = cast(dict[str, Any], array.attrs.get("deflou", {}))
+    steps = {letter: Step(*size) for letter, size in own.get("steps", {}).items()}
+    stated = own.get("acquisition")
+    return replace(
+        file,
+        steps=steps | file.steps,
+        origin=own.get("origin", {}) | file.origin,
+        acquisition=Acquisition.from_text(stated) if stated else file.acquisition,
+        description=own.get("description", ""),
+    )
 
 
 def _part(array: AnyArray, index: Index) -> Array:
     return np.asarray(array[index])
-
-
-def _finest_level(group: zarr.Group) -> tuple[AnyArray, str, dict[str, Step]]:
-    """Return the first array of an OME-Zarr image, its axes and its voxel size."""
-    attributes = cast(dict[str, Any], dict(group.attrs))  # JSON, as the file has it
-    images = attributes.get("ome", attributes).get("multiscales")
-    if not images:
-        raise InputError(f"choose one of its arrays with --hdu or FILE[NAME]: {', '.join(group)}")
-    finest = images[0]["datasets"][0]
-    described = [{"name": a} if isinstance(a, str) else a for a in images[0].get("axes", "tczyx")]
-    names = [axis["name"].upper() for axis in described]
-    letters = "".join(name if name in _KINDS else "Q" for name in names)
-    scale = finest.get("coordinateTransformations", [{}])[0].get("scale", ())
-    steps = {}
-    for letter, axis, size in zip(letters, described, scale, strict=False):
-        if found := step(size, axis.get("unit")):
-            steps[letter] = found
-    return cast("AnyArray", group[finest["path"]]), letters, steps
 
 
 class ZarrWriter(Writer):
@@ -68,7 +74,11 @@ class ZarrWriter(Writer):
         self.axes = layer.like.axes
         if "Z" not in self.axes:  # the last unnamed axis is depth
             self.axes = "Z".join(self.axes.rsplit("Q", 1))
-        self.ome = len(self.axes) > 1 and self.axes == "".join(a for a in _KINDS if a in self.axes)
+        self.ome = len(self.axes) > 1 and len(set(self.axes) & set(ngff.KINDS)) == len(self.axes)
+        self.reordering = Reordering(tuple(range(len(self.axes))))
+        if self.ome:
+            self.reordering = Reordering.of(self.axes, "".join(ngff.KINDS))
+        self.limits = 0.0, 0.0
         if self.path.exists() and not self.progress.exists():
             if not any(self.path.glob("done-*")):
                 raise InputError(f"{self.path} is in the way, and is not an unfinished run")
@@ -80,39 +90,37 @@ class ZarrWriter(Writer):
         self.array = zarr.open_array(
             self.path / "0" if self.ome else self.path,
             mode="a",
-            shape=layer.shape,
+            shape=self.reordering.moved(layer.shape),
             dtype=layer.dtype,
-            chunks=self.contents.chunks or layer.shape,
+            chunks=self.reordering.moved(self.contents.chunks or layer.shape),
             fill_value=float("nan"),
-            dimension_names=list(self.axes.lower()) if self.ome else None,
+            dimension_names=self.reordering.moved(self.axes.lower()) if self.ome else None,
         )
 
     def write(self, layer: int, index: Index, values: Array) -> None:
-        self.array[index] = values
+        place, part = self.reordering.part(index, values)
+        self.array[place] = part
+        finite = values[np.isfinite(values)]
+        low, high = self.limits
+        self.limits = float(finite.min(initial=low)), float(finite.max(initial=high))
 
     def record(self, piece: int) -> None:
         (self.progress / str(piece)).touch()
 
     def finish(self) -> None:
         like = self.contents.layers[0].like
-        notes = list(self.contents.notes)
-        self.array.attrs.update({"axes": like.axes, "unit": like.unit, "notes": notes})
-        self.array.attrs["deflou"] = self.contents.provenance.entries
+        own: dict[str, Any] = {"steps": like.steps, "origin": like.origin}
+        header = "" if like.header is None else like.header.tostring("\n", padding=False)
+        own["description"] = like.description or header
+        own["acquisition"] = like.acquisition.as_text() if like.acquisition else None
+        self.array.attrs.update(
+            axes="".join(self.reordering.moved(like.axes)),
+            unit=like.unit,
+            notes=list(self.contents.notes),
+            deflou=self.contents.provenance.entries | own,
+        )
         if self.ome:
-            zarr.open_group(self.path, mode="a").attrs["ome"] = _ome_attributes(self.axes, like)
+            letters = "".join(self.reordering.moved(self.axes))
+            group = zarr.open_group(self.path, mode="a")
+            group.attrs["ome"] = ngff.attributes_for(like, letters, self.limits)
         shutil.rmtree(self.progress)
-
-
-def _ome_attributes(letters: str, like: ImageFile) -> JSON:
-    axes, sizes = [], []
-    for letter in letters:
-        axis = {"name": letter.lower(), "type": _KINDS[letter]}
-        size = like.steps.get(letter)
-        if size is not None and size.unit in _UNITS:
-            axis["unit"] = _UNITS[size.unit]
-            sizes.append(size.size)
-        else:
-            sizes.append(1.0)
-        axes.append(axis)
-    dataset: JSON = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": sizes}]}
-    return {"version": "0.5", "multiscales": [{"axes": axes, "datasets": [dataset]}]}

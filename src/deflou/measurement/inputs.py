@@ -5,13 +5,15 @@ from numbers import Real
 from typing import Protocol, cast, get_args, runtime_checkable
 
 import numpy as np
+from array_api_compat import is_dask_array
 from numpy.typing import ArrayLike
 
-from deflou.core.arrays import Array, Shape, Sliceable, host, on_device, real_array
+from deflou.core.arrays import Array, Shape, Sliceable, host, on_device, real_array, unwrapped
 from deflou.core.choices import Boundary
 from deflou.core.errors import InputError, require_choice
 from deflou.measurement.celestial import celestial_part
 from deflou.measurement.pixels import Image, Pixels, Stored, is_lazy, loaded
+from deflou.psf import PsfFamily
 
 #: An array of any library, a Dask array, astropy's ``Quantity`` or ``CCDData``, or a number.
 ImageLike = ArrayLike | Sliceable
@@ -66,8 +68,9 @@ def checked_image(
     given = {kind: values for kind, values in kinds.items() if values is not None}
     if len(given) > 1:
         raise InputError("give only one of variance, std and inverse_variance")
+    image = unwrapped(image)
     unit = image.unit if isinstance(image, NDData | _Quantity) else None
-    own_mask = cast(NDData, image).mask if hasattr(image, "mask") else None
+    own_mask = _mask_of(image)
     celestial = None
     if isinstance(image, NDData):
         celestial = celestial_part(getattr(image, "wcs", None))
@@ -103,9 +106,43 @@ def checked_image(
     device = cast(Array, image) if on_device(image) else None
     exposure_unit = exposure.unit if isinstance(exposure, NDData | _Quantity) else None
     checked = Image(pixels, axes, unit, device, exposure_unit).on_sky(celestial)
-    if isinstance(own_mask, np.ndarray) and own_mask.any():
-        return checked.without(own_mask)
-    return checked
+    return checked.without(own_mask)
+
+
+def own_psf(image: ImageLike) -> Array | None:
+    """Return the PSF that a ``CCDData`` carries."""
+    return getattr(image, "psf", None) if isinstance(image, NDData) else None
+
+
+def require_no_colours(image: Image, psf: object, option: str, for_volume: str) -> None:
+    """Refuse to spread a PSF that has no shape of its own across what may well be colours."""
+    text = str(psf).lower() if isinstance(psf, str | PsfFamily) else "none"
+    states_depth = text == "none" or "axial=" in text or "step=" in text
+    if states_depth or image.channel_axes or len(image.shape) != 3:
+        return
+    for axis, counts in ((2, (3, 4)), (0, (3,))):
+        if image.shape[axis] in counts and image.shape[axis] < image.shape[1]:
+            raise InputError(
+                f"axis {axis} of the shape {image.shape} may hold colours, which must not be "
+                f"blurred together: give {option} as {axis}, or as {for_volume} for a volume"
+            )
+
+
+def _mask_of(image: ImageLike) -> Sliceable | None:
+    if _is_lazy_masked(image):
+        from dask.array import ma
+
+        return cast(Sliceable, ma.getmaskarray(image))
+    mask = getattr(image, "mask", None)
+    if is_dask_array(mask) or (isinstance(mask, np.ndarray) and mask.any()):
+        return cast(
+            Sliceable, np.broadcast_to(cast(Array, mask), np.shape(cast(NDData, image).data))
+        )
+    return None
+
+
+def _is_lazy_masked(values: object) -> bool:
+    return is_dask_array(values) and np.ma.isMaskedArray(getattr(values, "_meta", None))
 
 
 def stated_saturation(header: Mapping[str, object], data: Sliceable) -> float | None:
@@ -125,6 +162,11 @@ def is_periodic(boundary: Boundary) -> bool:
 
 
 def _numbers(values: ImageLike, name: str) -> Sliceable:
+    values = unwrapped(values)
+    if _is_lazy_masked(values):
+        from dask.array import ma
+
+        values = ma.getdata(values)
     if not is_lazy(values):
         return real_array(host(cast(Array, values)), name)
     lazy = cast(Sliceable, values)
@@ -141,6 +183,10 @@ def _plain(values: ImageLike, name: str, wanted: _Unit | None) -> ImageLike:
                 f"{name}'s unit, {values.unit}, does not suit the image's: it must be {wanted}"
             )
         values = values.to_value(wanted)
+    if _is_lazy_masked(values):
+        from dask.array import ma
+
+        return cast(Sliceable, ma.filled(cast(Array, values).astype(float), np.nan))
     if isinstance(values, np.ma.MaskedArray):
         return np.ma.filled(values.astype(float), np.nan)
     return values

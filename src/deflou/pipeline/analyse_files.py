@@ -15,14 +15,16 @@ from deflou.core.errors import InputError
 from deflou.evidence.scores import Selection
 from deflou.io import ImageFile, read
 from deflou.io.image_file import require_size
+from deflou.io.units import same_unit
 from deflou.measurement.blurs import psf_per_band
 from deflou.measurement.inputs import checked_image
 from deflou.measurement.pixels import loaded
+from deflou.pipeline.opened import Opened, grey
 from deflou.pipeline.outcome import Outcome
 from deflou.pipeline.outputs import Outputs
 from deflou.pipeline.provenance import short_name
 from deflou.pipeline.restore_files import Restorer
-from deflou.pipeline.sources import Opened, Sources, grey
+from deflou.pipeline.sources import Sources
 from deflou.restoration.fit_check import check_fit
 from deflou.similarity.findings import ResidualCheck
 
@@ -121,8 +123,8 @@ class FileComparer:
 
     def _compare(self, names: tuple[str, str], picture: Path | None, outputs: Outputs) -> Outcome:
         files = [read(name, self.sources.hdu) for name in names]
-        units = sorted({file.unit.lower() for file in files if file.unit})
-        if len(units) > 1:
+        units = [file.unit for file in files if file.unit]
+        if len(units) > 1 and not same_unit(*units):
             raise InputError(f"the images must have one unit, got {' and '.join(units)}")
         a, b = map(self._stacked, files)
         found = deflou.compare(

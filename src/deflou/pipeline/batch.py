@@ -6,6 +6,7 @@ from pathlib import Path
 from deflou.core.errors import InputError
 from deflou.io.formats import FORMATS, split_hdu, suffix_of
 from deflou.pipeline.restore_files import Targets
+from deflou.pipeline.sixteen_bits import is_tiff
 
 _TEXT_SUFFIXES = (".html", ".json", ".csv", ".ecsv")
 
@@ -31,7 +32,7 @@ def images_in(names: Sequence[str], companions: Iterable[str | Path | None]) -> 
     return images
 
 
-def output_names(names: Sequence[str]) -> list[str]:
+def output_names(names: Sequence[str], as_tiff: bool = False) -> list[str]:
     """Name each result after its input, and keep the format where it can hold any value."""
     files = []
     for name in names:
@@ -41,7 +42,7 @@ def output_names(names: Sequence[str]) -> list[str]:
         if hdu:
             stem += "_" + hdu.replace("/", "_")
         own = (FORMATS[suffix].result or suffix) if suffix else ".tif"
-        files.append(stem + own)
+        files.append(stem + (".tif" if as_tiff and not is_tiff(Path(stem + own)) else own))
     if len(set(files)) < len(files):
         raise InputError(f"two inputs would both be written as {max(files, key=files.count)}")
     return files

@@ -7,7 +7,8 @@ from math import log, pi, prod
 from deflou.core.errors import InputError
 from deflou.io import ImageFile
 from deflou.io.units import step
-from deflou.pipeline.sources import Opened
+from deflou.pipeline.opened import Opened
+from deflou.psf import Gaussian
 from deflou.restoration.job import Job
 
 _AREA = pi / (4 * log(2))  # of a Gaussian of unit peak, over the product of its FWHM
@@ -39,6 +40,11 @@ def _in_pixels(text: str, letter: str, file: ImageFile) -> float:
     return wanted.size / pixel.size
 
 
+def _area_of(beam: Gaussian) -> float:
+    assert beam.fwhm and beam.ratio
+    return _AREA * beam.fwhm**2 * beam.ratio
+
+
 @dataclass(frozen=True, eq=False)
 class Restated:
     """How to write a result.
@@ -62,24 +68,24 @@ class Restated:
         """A map per beam is given per new beam; or per pixel, if it has no one resolution."""
         fwhm, ones = job.plans[0].resolution.fwhm, [1.0] * len(job.plans)
         psfs = [plan.model.psf for plan in job.plans]
+        beams = file.beams or ([file.beam] * len(psfs) if file.beam else [])
         if all(psf.size == 1 for psf in psfs):
             if not fwhm:
                 return cls(file, file.unit, ones, ones)
-            if file.beam is not None:
+            if beams:
                 raise InputError("--resolution replaces the file's beam, which --psf none keeps")
         result = file
         if file.header is not None:
-            from deflou.io.fits_header import with_beam  # astropy takes a while to import
+            from deflou.io.fits_beams import with_beam  # astropy takes a while to import
 
-            result = replace(file, header=with_beam(file.header, fwhm))
+            result = with_beam(file, fwhm)
         if not file.unit or not _PER_BEAM.search(file.unit) or psfs[0].ndim != 2:
             return cls(result, file.unit, ones, ones)
 
         flux_unit = re.sub("JY", "Jy", _PER_BEAM.sub("", file.unit, count=1))
         per_flux = [float(psf.max()) for psf in psfs]
-        if file.beam is not None:
-            assert file.beam.fwhm and file.beam.ratio
-            per_flux = [1 / (_AREA * file.beam.fwhm**2 * file.beam.ratio)] * len(psfs)
+        if len(beams) == len(psfs):
+            per_flux = [1 / _area_of(beam) for beam in beams]
         if fwhm:
             notes.append(f"The values are in {file.unit} of the new beam.")
             return cls(result, flux_unit, per_flux, [_AREA * prod(fwhm) * x for x in per_flux])

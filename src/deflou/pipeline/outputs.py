@@ -29,6 +29,7 @@ class Outputs:
     report: Path | None = None
     command: Sequence[str] = ()
     clip: bool = False
+    uint16: bool = False
     inputs: Sequence[str] = ()
     written: list[str] = field(default_factory=list)
 

@@ -1,11 +1,14 @@
 """Restore one file, tile by tile."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+
+import numpy as np
 
 from deflou import report
 from deflou.core.errors import InputError
@@ -14,10 +17,12 @@ from deflou.io.formats import split_hdu
 from deflou.io.output import Contents, Extension
 from deflou.pipeline.beams import Restated, fwhm_in_pixels
 from deflou.pipeline.gathering import TABLE_FORMATS, gather
+from deflou.pipeline.opened import Opened
 from deflou.pipeline.outcome import Outcome
 from deflou.pipeline.outputs import Outputs
 from deflou.pipeline.provenance import of_restoration, short_name
-from deflou.pipeline.sources import Opened, Sources
+from deflou.pipeline.sixteen_bits import require_tiff
+from deflou.pipeline.sources import Sources
 from deflou.restoration.job import Job
 from deflou.restoration.model import Model
 from deflou.restoration.model_file import model_text, read_model
@@ -61,8 +66,7 @@ class Restorer:
 
     def open(self, name: str) -> Opened:
         """Open an image with its companions."""
-        flat = self._saved is not None and self._saved.bands[0].psf.ndim == 2
-        return self.sources.open(name, flat_model=flat)
+        return self.sources.open(name, self._saved)
 
     def prepare(self, opened: Opened) -> tuple[Job, Outcome]:
         """Choose the model, and say what was found."""
@@ -82,14 +86,20 @@ class Restorer:
     def _restore(self, name: str, targets: Targets, outputs: Outputs) -> Outcome:
         files, wants_table = self._layers(targets), self._wants_table(targets)
         opened = self.open(name)
+        outputs.claim(targets.paths, opened.file.members)
         for path in files:
             writer_for(path).check(opened.file)
+        if outputs.uint16:
+            require_tiff(targets.image, opened.file.axes)
+        alpha = opened.file.alpha
+        if alpha is not None and np.ptp(alpha) and targets.image.suffix.lower() != ".png":
+            opened.notes.append("The picture's alpha is left out: only a PNG output keeps it.")
         job, outcome = self.prepare(opened)
         if targets.sources:
             require_blur([plan.model.psf for plan in job.plans])
         restated = Restated.of(replace(opened.file, unit=opened.scene_unit), job, outcome.notes)
         _sum_up(name, job, outcome)
-        identity = self._identity(name)
+        identity = self._identity(name, sorted(opened.file.members))
         psfs = [f"that of {self.model}"] if self.model else opened.psf_names
         made = of_restoration(psfs, job.model)
         with ExitStack() as stack:
@@ -144,10 +154,10 @@ class Restorer:
             raise InputError(f"the sources go into a .csv or .ecsv file, got {targets.sources}")
         return bool(targets.sources) or (self.uncertainty and writer_for(targets.image).layered)
 
-    def _identity(self, name: str) -> str:
+    def _identity(self, name: str, members: Sequence[Path]) -> str:
         """Hash the options, the version, and each input's size and date."""
         stamps = []
-        for given in filter(None, (name, *self.inputs)):
+        for given in filter(None, (name, *self.inputs, *members)):
             path, _ = split_hdu(given)
             for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
                 if file.is_file():

@@ -10,29 +10,40 @@ import numpy as np
 
 from deflou import report
 from deflou.core.arrays import Array
-from deflou.core.choices import Boundary, ComponentPrior, DataTerm
+from deflou.core.choices import BandUnit, Boundary, ComponentPrior, DataTerm
 from deflou.core.errors import InputError
 from deflou.io import ImageFile, writer_for
+from deflou.io.fits_beams import with_beam
 from deflou.io.fits_header import of_one_band, sky_offset
 from deflou.io.image_file import plain_axes, require_size
 from deflou.io.mixing_table import read_mixing
 from deflou.io.output import Contents, Extension, Provenance
+from deflou.io.units import same_unit
 from deflou.measurement.blurs import PsfLike, psf_per_band
 from deflou.measurement.pixels import Values
 from deflou.mixing import Mixing
+from deflou.pipeline import band_units
+from deflou.pipeline.opened import Opened
 from deflou.pipeline.outcome import Outcome
 from deflou.pipeline.outputs import Outputs
-from deflou.pipeline.sources import Opened, Sources
+from deflou.pipeline.sources import Sources
 from deflou.separation.separating import separate
 from deflou.separation.separation_result import Separation
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileSeparator:
-    """How to separate, as for `separate`. `sources` has an entry for each file of bands."""
+    """How to separate, as for `separate`. `sources` has an entry for each file of bands.
+
+    `components` are laws at the `frequencies`, or else choose among the columns of the `table`.
+    Without a `unit`, the files' own decides.
+    """
 
     sources: Sequence[Sources]
-    mixing: Path | Mixing
+    table: Path | None
+    components: Sequence[str]
+    frequencies: Sequence[float]
+    unit: BandUnit | None
     priors: ComponentPrior | Sequence[ComponentPrior]
     boundary: Boundary
     data_term: DataTerm
@@ -40,16 +51,17 @@ class FileSeparator:
 
     def run(self, names: Sequence[str], output: Path, outputs: Outputs) -> Outcome:
         """Separate the bands in these files."""
-        table = self.mixing if isinstance(self.mixing, Path) else None
-        outputs.claim([output], [*names, table, *(x for each in self.sources for x in each.names)])
+        companions = [name for each in self.sources for name in each.names]
+        outputs.claim([output], [*names, self.table, *companions])
         if not writer_for(output).layered:
             raise InputError(f"the components need a FITS file, got {output}")
-        mixing: Array | Mixing
-        if isinstance(self.mixing, Path):
-            mixing, labels = read_mixing(self.mixing)
-        else:
-            mixing, labels = self.mixing, _labels(self.mixing)
         opened = self._opened(names)
+        mixing, labels, notes = self._mixing(names[0], opened[0].file.unit)
+        count = sum(len(each.image.bands) for each in opened)
+        if self.table and len(cast(Array, mixing)) != count:
+            raise InputError(
+                f"{self.table} has {len(cast(Array, mixing))} rows of numbers, for {count} bands"
+            )
         stack = _stacked(opened)
         psfs = []
         for name, given, each in zip(names, self.sources, opened, strict=True):
@@ -68,7 +80,7 @@ class FileSeparator:
             data_term=self.data_term,
             rng=self.seed,
         )
-        outcome = _outcome(result, labels, [note for each in opened for note in each.notes])
+        outcome = _outcome(result, labels, notes + [x for each in opened for x in each.notes])
         layers = _layers(result, labels, _band_like(opened[0]), mixing)
         model = {key: outcome.values[key] for key in ("priors", "mixing", "noise_std")}
         psf_names = (name for each in opened for name in each.psf_names)
@@ -79,6 +91,16 @@ class FileSeparator:
                 writer.write(2 * number, (), image)
                 writer.write(2 * number + 1, (), std)
         return outputs.finish(outcome, lambda: report.separation_page(result, labels, stack.data))
+
+    def _mixing(self, name: str, unit: str | None) -> tuple[Array | Mixing, list[str], list[str]]:
+        """Return the mixing, the components' names, and notes."""
+        if self.table:
+            return read_mixing(self.table, self.components)
+        with self.sources[0].naming(name):
+            kind = self.unit or band_units.kind_of(unit)
+        mixing = Mixing(self.frequencies, self.components, kind)
+        notes = [] if self.unit else [f"The bands were taken to be in a multiple of {kind}."]
+        return mixing, _labels(mixing), notes
 
     def _opened(self, names: Sequence[str]) -> list[Opened]:
         opened = []
@@ -153,9 +175,9 @@ def _labels(mixing: Mixing) -> list[str]:
 
 def _unit(unit: str | None, mixing: Array | Mixing, component: int) -> str | None:
     """The CMB and the SZ effect are temperatures, whatever the bands are."""
-    if not isinstance(mixing, Mixing) or mixing.laws[component].relative or mixing.unit == "K_CMB":
+    if not isinstance(mixing, Mixing) or mixing.laws[component].relative:
         return unit
-    return unit and f"{unit} K_CMB / ({mixing.unit})"
+    return unit and band_units.of_temperature(unit, mixing.unit)
 
 
 def _require_one_grid(names: Sequence[str], opened: Sequence[Opened]) -> None:
@@ -172,7 +194,7 @@ def _require_one_grid(names: Sequence[str], opened: Sequence[Opened]) -> None:
                 "the bands must share one grid, "
                 f"but {name} lies up to {apart:.2g} pixels from {names[0]} on the sky"
             )
-        if first.unit and each.file.unit and first.unit.lower() != each.file.unit.lower():
+        if first.unit and each.file.unit and not same_unit(first.unit, each.file.unit):
             raise InputError(
                 "the bands must have one unit, "
                 f"but {name} is in {each.file.unit} and {names[0]} in {first.unit}"
@@ -183,5 +205,9 @@ def _band_like(opened: Opened) -> ImageFile:
     """Return the calibration of one band, without what describes that band alone."""
     file = opened.file
     ndim = len(opened.image.band_shape)
-    header = None if file.header is None else of_one_band(file.header, ndim)
-    return ImageFile(file.data, plain_axes(ndim), file.unit, file.steps, header=header)
+    like = ImageFile(file.data, plain_axes(ndim), file.unit, file.steps, origin=file.origin)
+    if file.header is None:
+        return like
+    return with_beam(
+        replace(like, header=of_one_band(file.header, ndim), attached=file.attached), ()
+    )

@@ -3,7 +3,13 @@
 from deflou.core.arrays import Seed
 from deflou.core.choices import Boundary, DataTerm, NoiseName
 from deflou.measurement.blurs import PsfsLike
-from deflou.measurement.inputs import ChannelAxis, ImageLike, checked_image
+from deflou.measurement.inputs import (
+    ChannelAxis,
+    ImageLike,
+    checked_image,
+    own_psf,
+    require_no_colours,
+)
 from deflou.psf.prepare import Oversampling
 from deflou.restoration.job import Job
 from deflou.restoration.resolution import ResolutionLike
@@ -112,6 +118,10 @@ def restore(
         exposure=exposure,
         channel_axis=channel_axis,
     )
+    if psf is None and model is None:
+        psf = own_psf(image)
+    if channel_axis is None:
+        require_no_colours(checked, psf, "channel_axis", "()")
     settings = Settings(
         prior=prior,
         noise=noise,

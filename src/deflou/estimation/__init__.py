@@ -1,1 +1,0 @@
-"""PSFs found from the image itself: from its stars, from its edges, or from its spectrum."""
