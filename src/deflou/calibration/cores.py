@@ -128,7 +128,7 @@ class _Hole:
 
     def _source(self, place: Array, variance: float) -> Array:
         """Return the image of a Gaussian of unit flux."""
-        source = self.seen.psf
+        source = self.seen.psf_at(self.centre)
         for axis, (n, at) in enumerate(zip(self.seen.data.shape, place, strict=True)):
             length = source.shape[axis]
             lags = np.arange(1 - length, n)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, product
 
 import numpy as np
 
@@ -14,12 +13,13 @@ from deflou.calibration.outliers import abrupt_ends, find_outliers
 from deflou.calibration.patches import Patch, Units
 from deflou.calibration.probes import Sharpness
 from deflou.calibration.saturation import Top, bleed_trails, plateau_level
-from deflou.core.arrays import Array, Region, Shape, either, thinned
+from deflou.core.arrays import Array, Region, either, thinned
+from deflou.core.grid import even_regions
 from deflou.core.masks import grown, if_any, in_plane
 from deflou.measurement.blurs import CheckedPsf
 from deflou.measurement.noise import Noise
 from deflou.measurement.pixels import Pixels, Values
-from deflou.psf import Gaussian
+from deflou.psf import Gaussian, Grid
 from deflou.spectra import White
 
 _BLOCKS = {1: (1 << 22,), 2: (2048, 2048), 3: (48, 320, 320)}
@@ -29,7 +29,9 @@ _NOISES = NoiseCandidates((White(),), (False, True))
 
 def find_defects(band: Pixels, psf: CheckedPsf) -> Defects:
     """Find the outliers, the saturation level and the fill value."""
-    known = psf if isinstance(psf, np.ndarray) else _SHARPEST.array(band.shape)
+    known = psf.sharpest if isinstance(psf, Grid) else psf
+    if not isinstance(known, np.ndarray):
+        known = _SHARPEST.array(band.shape)
     sharpness = Sharpness(known)
     top, fills, level = Top(), Fills(), np.inf
     outliers = []
@@ -132,17 +134,7 @@ def _with_gaps(data: Array, bad: Array | None) -> Array:
 
 
 def _blocks(band: Pixels, sharpness: Sharpness) -> Iterator[_Block]:
-    for region in _regions(band.shape):
+    for region in even_regions(band.shape, _BLOCKS[len(band.shape)]):
         values = band.read(region)
         if values.bad is None or not values.bad.all():
             yield _Block(region, values, sharpness)
-
-
-def _regions(shape: Shape) -> Iterator[Region]:
-    """Cut the band evenly, so that no block is much smaller than the others."""
-    spans = []
-    for n, side in zip(shape, _BLOCKS[len(shape)], strict=True):
-        count = -(-n // side)
-        cuts = [n * number // count for number in range(count + 1)]
-        spans.append([slice(*ends) for ends in pairwise(cuts)])
-    return product(*spans)

@@ -14,6 +14,7 @@ from deflou.core.choices import NoiseName
 from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode
 from deflou.evidence.scores import Selection
+from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.noise import Noise
 from deflou.measurement.observation import Observation
 from deflou.spectra import Coloured, Spectrum, White
@@ -28,10 +29,15 @@ _REMOVED = 0.05  # a frequency whose squared gain is below this shows the noise 
 
 @dataclass(frozen=True)
 class NoiseCandidates:
-    """Which noise models compete: every pair of a colour and a choice about photon noise."""
+    """Which noise models compete: every pair of a colour and a choice about photon noise.
+
+    If `is_quantised`, the variance given is that of a file's rounding. Compression hides it from
+    the fit, by dropping the frequencies that hold nothing else; but no noise can be below it.
+    """
 
     colours: tuple[Spectrum, ...]
     photon: tuple[bool, ...] = (False,)
+    is_quantised: bool = False
 
 
 NOISES: dict[NoiseName, NoiseCandidates] = {
@@ -106,6 +112,11 @@ def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> Nois
     )
     best = trials[selection.index[1]]
     fit = NoiseFit(best.noise, selection, not best.remark, likelihood)
+    if candidates.is_quantised:
+        seen = Likelihood.of(tiles[0], best.noise).typical_variance
+        return (
+            fit if seen > blocks.typical_variance else replace(fit, noise=Noise(1.0, mapped=True))
+        )
     if not any(candidates.photon) or (counts := _Counts.of(tiles)) is None:
         return fit
     exact = Noise.of_counts(counts.zero, counts.zero + counts.step)

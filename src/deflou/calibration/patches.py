@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deflou.calibration.defects import Defects
-from deflou.core.arrays import Array, Shape, either, thinned
+from deflou.core.arrays import Array, Region, Shape, either, thinned
 from deflou.core.errors import InputError
 from deflou.core.filling import smooth_fill
 from deflou.core.masks import if_any
@@ -137,7 +137,9 @@ class Units:
         return self.scale * self.exposure
 
 
-def sample_of(band: Pixels, defects: Defects, psf_shape: Shape | int = 1) -> list[Patch]:
+def sample_of(
+    band: Pixels, defects: Defects, psf_shape: Shape | int = 1
+) -> list[tuple[Region, Patch]]:
     """Return the whole band, or tiles spread evenly over the parts of it that have data."""
     shape = np.array(band.shape)
     usual = np.array(_TILES[len(shape)])
@@ -145,19 +147,20 @@ def sample_of(band: Pixels, defects: Defects, psf_shape: Shape | int = 1) -> lis
     if shape.prod() <= _WHOLE:
         sides = shape
     wanted = max(1, int(0.8 * _WHOLE / sides.prod())) if len(shape) < 3 else 3
-    ranked: list[tuple[float, Patch]] = []
+    ranked: list[tuple[float, Region, Patch]] = []
     for corner in _corners(shape, sides):
         region = tuple(map(slice, corner.tolist(), (corner + sides).tolist(), strict=True))
         patch = Patch.of(band.read(region), defects.cut(region))
-        ranked = sorted([*ranked, (_usefulness(patch), patch)], key=lambda x: -x[0])[:wanted]
+        ranked = sorted([*ranked, (_usefulness(patch), region, patch)], key=lambda x: -x[0])
+        del ranked[wanted:]
         if len(ranked) == wanted and ranked[-1][0] >= 0.5:
             break
-    best, first = ranked[0]
+    best, _, first = ranked[0]
     if len(first.good_values) < 4:
         raise InputError(
             "the image has no good pixels to speak of: they are NaN, masked or without weight"
         )
-    return [patch for usefulness, patch in ranked if usefulness >= best / 2]
+    return [(region, patch) for usefulness, region, patch in ranked if usefulness >= best / 2]
 
 
 def _corners(shape: Array, sides: Array) -> Array:

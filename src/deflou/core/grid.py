@@ -1,7 +1,9 @@
 """Frequencies, Fourier transforms, and the frame's place on a periodic grid."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, product
 from math import prod
 from typing import cast
 
@@ -31,6 +33,16 @@ def squared_length(coordinates: tuple[Array, ...]) -> Array:
 def whole(shape: Shape) -> Region:
     """Return the region that holds every pixel."""
     return tuple(slice(0, n) for n in shape)
+
+
+def even_regions(shape: Shape, largest: Shape) -> Iterator[Region]:
+    """Cut an array into blocks, none of which is much smaller than the others."""
+    spans = []
+    for n, side in zip(shape, largest, strict=True):
+        count = -(-n // side)
+        cuts = [n * number // count for number in range(count + 1)]
+        spans.append([slice(*ends) for ends in pairwise(cuts)])
+    return product(*spans)
 
 
 def along(axis: int, part: int | slice) -> Index:

@@ -8,19 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deflou.core.arrays import Array, Shape, host
-from deflou.core.errors import InputError
+from deflou.core.errors import InputError, require_choice
 from deflou.core.parameters import parse
 from deflou.measurement.inputs import NDData
 from deflou.measurement.pixels import Image
-from deflou.psf import FAMILIES, PsfFamily, Transfer
+from deflou.psf import FAMILIES, Grid, PsfFamily, Stars, Transfer
 from deflou.psf.prepare import Oversampling, prepare
 
-#: An array, a transfer function, a family or its name, or ``"stars"``.
-PsfLike = ArrayLike | Transfer | PsfFamily | str
+#: An array, a transfer function, a grid, a family, stars, or a word for one of them.
+PsfLike = ArrayLike | Transfer | Grid | PsfFamily | Stars | str
 #: One for all channels, or one for each.
 PsfsLike = PsfLike | Sequence[PsfLike]
-#: An array that is ready to use, or what is still to be fitted to the image.
-CheckedPsf = Array | PsfFamily | Literal["stars"]
+#: What is still to be found from the image.
+UnknownPsf = PsfFamily | Stars | Literal["blind"]
+#: That, or what is ready to use.
+CheckedPsf = Array | Grid | UnknownPsf
+WORDS = ("stars", "blind", "none")
 
 
 def checked_psf(
@@ -31,24 +34,40 @@ def checked_psf(
         raise InputError("a PSF is needed: an array, a family such as 'gaussian', or 'stars'")
     if isinstance(psf, str):
         if psf == "stars":
-            return "stars"
+            return Stars()
+        if psf == "blind":
+            if len(shape) != 2:
+                raise InputError("'blind' finds the shake of 2-D pictures; fit a family instead")
+            return "blind"
         if psf == "none":
             return np.ones((1,) * len(shape))
+        require_choice("a PSF", psf.partition(":")[0].strip().lower(), [*FAMILIES, *WORDS])
         psf = parse(psf, FAMILIES, "a PSF family")
+    if isinstance(psf, Stars):
+        return psf
     if isinstance(psf, PsfFamily):
         if np.any(np.not_equal(oversampling, 1)):
             raise InputError(
                 "psf_oversampling applies to arrays; give a family's sizes in the image's pixels"
             )
-        return psf if psf.free else psf.array(shape)
+        return psf if psf.free else psf.over(shape)
+    if isinstance(psf, Grid):
+        return psf.prepared(shape, oversampling, notes)
     if not isinstance(psf, Transfer):
         psf = host(psf.data if isinstance(psf, NDData) else cast(Array, psf))
     return prepare(psf, shape, oversampling, periodic, notes)
 
 
+def even_psf(checked: CheckedPsf) -> Array | UnknownPsf:
+    """Refuse a grid, for the methods that rest on a convolution."""
+    if isinstance(checked, Grid):
+        raise InputError("this needs one PSF for the whole field, and the one given varies")
+    return checked
+
+
 def oversampling_of(psf: PsfLike | None, stated: Oversampling) -> Oversampling:
     """Among PSFs of several kinds, the stated oversampling applies to no word or family."""
-    return 1 if isinstance(psf, str | PsfFamily) else stated
+    return 1 if isinstance(psf, str | PsfFamily | Stars) else stated
 
 
 def psf_per_band(psfs: PsfsLike | None, image: Image) -> list[PsfLike | None]:
@@ -69,7 +88,7 @@ def psf_per_band(psfs: PsfsLike | None, image: Image) -> list[PsfLike | None]:
 
 
 def _is_named(psf: object) -> bool:
-    return isinstance(psf, str | PsfFamily | Transfer)
+    return isinstance(psf, str | PsfFamily | Transfer | Grid | Stars)
 
 
 def _unstacked(array: Array, image: Image) -> list[Array]:

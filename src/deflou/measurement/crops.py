@@ -51,7 +51,7 @@ def _binned(values: Array, cell: Array) -> Array:
 
 def _with_near_psf(crop: Observation) -> Observation:
     """Light from further away than the crop is wide is only a background there."""
-    if crop.periodic:
+    if crop.periodic or crop.grid is not None:
         return crop
     pairs = zip(crop.psf.shape, crop.data.shape, strict=True)
     near = tuple(slice(max(n // 2 - side // 2, 0), n // 2 + side // 2 + 1) for n, side in pairs)

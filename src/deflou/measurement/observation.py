@@ -10,9 +10,12 @@ from scipy import ndimage
 from deflou.core.arrays import Array, Precision, Region, Shape
 from deflou.core.grid import Frame
 from deflou.core.masks import if_any
-from deflou.measurement.operators import Blur
+from deflou.measurement.operators import Operator, blur_of
+from deflou.psf import Grid
 
 _ALWAYS_FILLED = 3  # pixels from good ones, which the prior bridges even without blur
+# Light from further away is a smooth haze, which the unseen planes explain as well.
+_WIDEST_IN_VOLUMES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,8 @@ class Observation:
         The bad pixels whose light is at least their value, if there are any.
     detector : Detector or None
         The known exposure and background, on which the noise depends.
+    grid : Grid or None
+        The PSFs over the frame, if they vary; `psf` then stands for them all.
     """
 
     data: Array
@@ -59,13 +64,18 @@ class Observation:
     device: Array | None = None
     clipped: Array | None = None
     detector: Detector | None = None
+    grid: Grid | None = None
 
     @cached_property
-    def operator(self) -> Blur:
+    def operator(self) -> Operator:
         """The map from a scene to these data."""
         shape = self.data.shape
         frame = Frame(shape, shape) if self.periodic else Frame.around(shape, margins(self.psf))
-        return Blur(self.psf, frame)
+        return blur_of(self.psf, self.grid, frame)
+
+    def psf_at(self, place: Array) -> Array:
+        """Return the PSF of a point at these coordinates."""
+        return self.psf if self.grid is None else np.asarray(self.grid.at(place[None])[0])
 
     def good(self, values: Array) -> Array:
         """Return the `values` at the pixels that are not bad."""
@@ -104,6 +114,7 @@ class Observation:
             periodic=False,
             clipped=None if self.clipped is None else if_any(self.clipped[region]),
             detector=whole and Detector(whole.exposure[region], whole.pedestal[region]),
+            grid=self.grid and self.grid.cut(region),
         )
 
 
@@ -125,7 +136,8 @@ def brightest_plane(psf: Array) -> Array:
 def margins(psf: Array) -> Shape:
     """Return widths at which no light wraps around, and each edge has its own neighbours."""
     radii = zip(reach(psf, 1e-5), reach(psf, 0.05), strict=True)
-    return tuple(max(everything, 2 * most) for everything, most in radii)
+    widths = (max(everything, 2 * most) for everything, most in radii)
+    return tuple(min(width, _WIDEST_IN_VOLUMES) if psf.ndim == 3 else width for width in widths)
 
 
 def beyond_reach(bad: Array, psf: Array) -> Array:

@@ -4,8 +4,9 @@ A scene lies on a periodic grid. Arrays may have leading axes, such as bands, be
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from deflou.core import grid as fourier
 from deflou.core.arrays import Array, Precision, Shape, beside, precision_of
 from deflou.core.gains import transfer
 from deflou.core.grid import Frame
+from deflou.psf import Grid
+
+_NEGLIGIBLE = 1e-3  # the share of a PSF's norm by which a few terms may miss it
 
 
 class Operator(ABC):
@@ -41,6 +45,10 @@ class Operator(ABC):
     @abstractmethod
     def magnitude(self) -> Operator:
         """Return the operator whose entries are the absolute values of this one's."""
+
+    def local_blurs(self, dtype: Precision) -> Iterator[tuple[Array, Operator]]:
+        """If the blur varies, yield convolutions, each with its share at every pixel."""
+        yield from ()
 
     def from_modes(self, modes: Array) -> Array:
         """Apply `forward` to a scene given by its half spectrum, which may be overwritten."""
@@ -91,6 +99,79 @@ class Blur(Operator):
             gain = transfer(self.psf, self.frame.grid, dtype)
             self._gains[dtype] = gain, gain.conj()
         return self._gains[dtype]
+
+
+@dataclass(frozen=True, eq=False)
+class VaryingBlur(Operator):
+    """Each point spreads by the grid's PSF at its place; `typical` stands for them all.
+
+    The PSFs are sums of a few principal ones, so a few convolutions serve any number of nodes.
+    """
+
+    grid: Grid
+    typical: Blur
+    frame: Frame
+    _terms: dict[Precision, list[tuple[Array, Array]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    def forward(self, scene: Array) -> Array:
+        terms = self._terms_in(precision_of(scene))
+        parts = (gain * fourier.forward(weight * scene, scene.ndim) for weight, gain in terms)
+        return self.frame.inverse(reduce(np.add, parts))
+
+    def adjoint(self, data: Array) -> Array:
+        modes, grid = self.frame.forward(data), self.frame.grid
+        terms = self._terms_in(precision_of(data))
+        parts = (weight * fourier.inverse(gain.conj() * modes, grid) for weight, gain in terms)
+        return reduce(np.add, parts)
+
+    def circulant(self, grid: Shape, dtype: Precision) -> Array:
+        return self.typical.circulant(grid, dtype)
+
+    def magnitude(self) -> VaryingBlur:
+        return self._magnitude
+
+    def local_blurs(self, dtype: Precision) -> Iterator[tuple[Array, Operator]]:
+        for share, psf in zip(self._shares(dtype), self.grid.nodes, strict=True):
+            yield share, Blur(psf, self.frame)
+
+    @cached_property
+    def _magnitude(self) -> VaryingBlur:
+        if self.grid.psfs.min() >= 0:
+            return self
+        absolute = self.grid.with_nodes(abs(self.grid.nodes))
+        return VaryingBlur(absolute, self.typical.magnitude(), self.frame)
+
+    def _shares(self, dtype: Precision) -> Iterator[Array]:
+        sides = zip(self.frame.grid, self.frame.widths, strict=True)
+        return self.grid.shares([np.arange(n, dtype=dtype) - before for n, (before, _) in sides])
+
+    def _terms_in(self, dtype: Precision) -> list[tuple[Array, Array]]:
+        """Return each principal PSF's weight at every pixel, and its gain."""
+        if dtype not in self._terms:
+            amounts, psfs = _principal(self.grid.nodes)
+            weights = np.zeros((len(psfs), *self.frame.grid), dtype)
+            for share, own in zip(self._shares(dtype), amounts.astype(dtype), strict=True):
+                weights += np.multiply.outer(own, share)
+            gains = [transfer(psf, self.frame.grid, dtype) for psf in psfs]
+            self._terms[dtype] = list(zip(weights, gains, strict=True))
+        return self._terms[dtype]
+
+
+def _principal(nodes: Array) -> tuple[Array, Array]:
+    """Return each node's amounts of a few arrays, and those. The mean comes first, to keep flux."""
+    flat = nodes.reshape(len(nodes), -1)
+    mean = flat.mean(0)
+    powers, amounts = np.linalg.eigh((flat - mean) @ (flat - mean).T)
+    amounts = amounts[:, powers.cumsum() > len(nodes) * _NEGLIGIBLE**2 * (mean @ mean)]
+    psfs = np.vstack([mean, amounts.T @ (flat - mean)]).reshape(-1, *nodes.shape[1:])
+    return np.c_[np.ones(len(nodes)), amounts], psfs
+
+
+def blur_of(psf: Array, grid: Grid | None, frame: Frame) -> Operator:
+    """Return the operator of a PSF, or of the grid that it stands for."""
+    return Blur(psf, frame) if grid is None else VaryingBlur(grid, Blur(psf, frame), frame)
 
 
 @dataclass(frozen=True, eq=False)

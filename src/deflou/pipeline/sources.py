@@ -11,12 +11,11 @@ from deflou.io import ImageFile, open_image, read
 from deflou.io.flags import Flags
 from deflou.io.formats import split_hdu, suffix_of
 from deflou.io.image_file import UncertaintyKind
+from deflou.measurement.blurs import WORDS
 from deflou.measurement.inputs import checked_image
 from deflou.pipeline.opened import GivenPsf, Opened, grey
 from deflou.psf import FAMILIES, Transfer
 from deflou.restoration.model import Model
-
-_WORDS = ("stars", "none")
 
 
 @dataclass(frozen=True)
@@ -147,10 +146,10 @@ def _is_flat(psf: GivenPsf) -> bool:
 
 def _psf(text: str, transfer: bool) -> GivenPsf:
     if not names_a_file(text):
-        if text.partition(":")[0].lower() in (*FAMILIES, *_WORDS):
+        if text.partition(":")[0].lower() in (*FAMILIES, *WORDS):
             return text
         if not Path(text).exists():
-            words = ", ".join([*_WORDS, *FAMILIES])
+            words = ", ".join([*WORDS, *FAMILIES])
             raise InputError(f"--psf must be a file, or one of {words}; got {text!r}")
     return Transfer(read(text).data) if transfer else read(text)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from deflou.core.arrays import Array
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.observation import Detector
 from deflou.points.joint_fit import fitted
@@ -59,11 +60,22 @@ def _compact(points: Points, field: StarField) -> Points:
     if not len(points):
         return points
     stamps, ndim = field.stamps, points.place.shape[1]
-    images = stamps.images(Points.at(np.zeros((1, ndim))), 2)[0]
-    terms = np.vstack([images, np.ones(len(stamps.offsets)), stamps.offsets.T])
-    readers = np.linalg.pinv(terms)[:, : len(images)].astype(field.residual.dtype)
-    parts = field.chunks(np.arange(len(points)))
-    found = np.concatenate([field.residual[field.boxes(points[x])] @ readers for x in parts])
+    plane = np.vstack([np.ones(len(stamps.offsets)), stamps.offsets.T])
+
+    def readers(pixels: Array) -> Array:
+        images = stamps.images(Points.at(pixels), 2)
+        terms = np.concatenate([images, np.broadcast_to(plane, (len(images), *plane.shape))], 1)
+        return np.linalg.pinv(terms)[..., : images.shape[1]].astype(field.residual.dtype)
+
+    common = readers(points.pixel[:1])[0]
+    parts = []
+    for rows in field.chunks(np.arange(len(points))):
+        boxes = field.residual[field.boxes(points[rows])]
+        if stamps.grid is None:
+            parts.append(boxes @ common)
+        else:
+            parts.append(np.einsum("sp,spt->st", boxes, readers(points[rows].pixel)))
+    found = np.concatenate(parts)
     squares = [1 + ndim + stamps.pairs.index((axis, axis)) for axis in range(ndim)]
     # About its pixel's centre, a source's offset adds as much again to its variance.
     flux, moments = found[:, 0], 2 * found[:, squares]

@@ -15,6 +15,7 @@ from deflou.core.arrays import Array, Shape
 from deflou.core.grid import along
 from deflou.measurement.observation import reach
 from deflou.points.records import Points
+from deflou.psf import Grid
 
 #: The axes along which an image is derived, in order.
 Term = tuple[int, ...]
@@ -41,13 +42,14 @@ def taps(points: Points, derivative: int = 0) -> Array:
     return filters
 
 
-def _filtered(source: Array, filters: Sequence[Array], terms: Sequence[Term]) -> Array:
+def _filtered(cores: Array, filters: Sequence[Array], terms: Sequence[Term]) -> Array:
     """Filter along each axis, with the derivative of the order in which a term names that axis.
 
-    The result has the shape (sources, terms, pixels). Terms share the work on their first axes.
+    There is one of the `cores` for all sources, or one for each. The result has the shape
+    (sources, terms, pixels). Terms share the work on their first axes.
     """
-    partial: dict[Term, Array] = {(): source[None]}
-    for axis, n in enumerate(source.shape):
+    partial: dict[Term, Array] = {(): cores}
+    for axis, n in enumerate(cores.shape[1:]):
         lags = np.subtract.outer(np.arange(n - 2 * _REACH), np.arange(n)).T + 2 * _REACH
         reached = (lags >= 0) & (lags <= 2 * _REACH)
         matrices = [each[axis].take(lags, 1, mode="clip") * reached for each in filters]
@@ -62,9 +64,13 @@ def _filtered(source: Array, filters: Sequence[Array], terms: Sequence[Term]) ->
 
 @dataclass(frozen=True, eq=False)
 class Stamps:
-    """A PSF's boxes, which reach about two FWHM from their middle. Each is flattened."""
+    """A PSF's boxes, which reach about two FWHM from their middle. Each is flattened.
+
+    With a `grid`, each source has the PSF of its place.
+    """
 
     psf: Array
+    grid: Grid | None = None
 
     @cached_property
     def radii(self) -> Array:
@@ -87,7 +93,7 @@ class Stamps:
     @cached_property
     def centred(self) -> Array:
         """The image of a point at the centre of its pixel."""
-        return self._cut(self.radii).ravel()
+        return self._cut(self.psf, self.radii).ravel()
 
     @property
     def matched(self) -> Array:
@@ -115,7 +121,9 @@ class Stamps:
         """
         filters = [taps(points, derivative) for derivative in range(order + 1)]
         terms = [(), *((axis,) for axis in range(self.psf.ndim)), *self.pairs]
-        images = _filtered(self._core, filters, [term for term in terms if len(term) <= order])
+        images = _filtered(
+            self._cores(points), filters, [term for term in terms if len(term) <= order]
+        )
         if self.is_aliased:
             images[:, 0] += self.aliases(points)
         return images
@@ -123,19 +131,21 @@ class Stamps:
     @cached_property
     def is_aliased(self) -> bool:
         """Whether the PSF is smoother in a logarithmic stretch, as an undersampled one is."""
-        ratio = np.sinh(self._stretched)
+        logs = _stretched(self._core[None])[0]
+        ratio = np.sinh(logs)
         plain = stretched = 0.0
         for axis in range(ratio.ndim):
             slope = np.hypot(1, ratio[along(axis, slice(_REACH, -_REACH))])
             plain += np.sum(np.diff(ratio, 2 * _REACH, axis) ** 2)
-            stretched += np.sum((slope * np.diff(self._stretched, 2 * _REACH, axis)) ** 2)
+            stretched += np.sum((slope * np.diff(logs, 2 * _REACH, axis)) ** 2)
         return bool(stretched < plain)
 
     def aliases(self, points: Points) -> Array:
         """Return what interpolation in that stretch adds to each image. It changes no flux."""
         filters = [taps(Points.at(points.place))]
-        plain = _filtered(self._core, filters, [()])[:, 0]
-        better = np.sinh(_filtered(self._stretched, filters, [()])[:, 0])
+        cores = self._cores(points)
+        plain = _filtered(cores, filters, [()])[:, 0]
+        better = np.sinh(_filtered(_stretched(cores), filters, [()])[:, 0])
         aliases: Array = better * (plain.sum(1) / better.sum(1))[:, None] - plain
         return aliases
 
@@ -150,14 +160,27 @@ class Stamps:
     @cached_property
     def _core(self) -> Array:
         """The part of the PSF that the taps can bring into a box."""
-        return self._cut(self.radii + _REACH)
+        return self._cut(self.psf, self.radii + _REACH)
 
     @cached_property
-    def _stretched(self) -> Array:
-        stretched: Array = np.arcsinh(self._core / (_KNEE * self.psf.max()))
-        return stretched
+    def _core_grid(self) -> Grid | None:
+        if self.grid is None:
+            return None
+        cores = [self._cut(psf, self.radii + _REACH) for psf in self.grid.nodes]
+        return self.grid.with_nodes(np.array(cores))
 
-    def _cut(self, radii: Array) -> Array:
-        padded = np.pad(self.psf.astype(float), np.c_[radii, radii])
-        sides = zip(self.psf.shape, radii, strict=True)
-        return padded[tuple(slice(n // 2, n // 2 + 2 * radius + 1) for n, radius in sides)]
+    def _cores(self, points: Points) -> Array:
+        return self._core[None] if self._core_grid is None else self._core_grid.at(points.place)
+
+    @staticmethod
+    def _cut(psf: Array, radii: Array) -> Array:
+        sides = list(zip(psf.shape, radii, strict=True))
+        near = psf[tuple(slice(max(n // 2 - r, 0), n // 2 + r + 1) for n, r in sides)]
+        widths = [(max(r - n // 2, 0), max(r + 1 + n // 2 - n, 0)) for n, r in sides]
+        return np.pad(near.astype(float), widths)
+
+
+def _stretched(cores: Array) -> Array:
+    peaks = cores.max(tuple(range(1, cores.ndim)), keepdims=True)
+    stretched: Array = np.arcsinh(cores / (_KNEE * peaks))
+    return stretched

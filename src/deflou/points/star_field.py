@@ -22,7 +22,7 @@ class StarField:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.observation = likelihood, likelihood.observation
-        self.stamps = Stamps(self.observation.psf)
+        self.stamps = Stamps(self.observation.psf, self.observation.grid)
         self._light = np.zeros_like(likelihood.data)
         self._variance = likelihood.fixed_variance
 

@@ -1,7 +1,8 @@
 """PSFs given by a formula, with lengths in pixels. A parameter that is left out is fitted."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from math import log, radians
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import j1
@@ -10,6 +11,7 @@ from deflou.core.arrays import Array, Shape
 from deflou.core.errors import InputError
 from deflou.core.grid import squared_length
 from deflou.core.parameters import Family
+from deflou.psf.varying import Grid
 
 _WIDTHS = (0.5, 40.0)
 
@@ -30,6 +32,26 @@ class PsfFamily(Family):
         values = self.profile(offsets)
         normalised: Array = values / values.sum()
         return normalised
+
+    def over(self, shape: Shape) -> Array | Grid:
+        """Return `array`, or a grid if the PSF changes over an image of this shape."""
+        return self.array(shape)
+
+    def value(self, name: str, coordinate: float) -> float:
+        # An angle is searched for in radians, where steps have the size of those in logs.
+        if name == "angle":
+            return float(np.degrees(coordinate))
+        return super().value(name, coordinate)
+
+    def coordinates(self, member: PsfFamily) -> list[float]:
+        """Return the point of the search at which this family is `member`."""
+        values = ((name, vars(member)[name]) for name in self.free)
+        return [radians(value) if name == "angle" else log(value) for name, value in values]
+
+    @property
+    def mildest(self) -> Self:
+        """The member that blurs least."""
+        return self.at([self.log_bounds[0][0], *self.log_start[1:]])
 
     @property
     def radius(self) -> float:
@@ -56,12 +78,6 @@ class Gaussian(PsfFamily):
     ranges = {"fwhm": _WIDTHS, "ratio": (0.2, 5.0), "axial": (0.2, 10.0), "angle": (-np.pi, np.pi)}
     linear = ("angle",)
     typical = {"ratio": 0.9}
-
-    def value(self, name: str, coordinate: float) -> float:
-        # The angle is searched for in radians, where steps have the size of those in logs.
-        if name == "angle":
-            return float(np.degrees(coordinate))
-        return super().value(name, coordinate)
 
     @property
     def radius(self) -> float:
@@ -130,3 +146,28 @@ class Defocus(PsfFamily):
 
     def profile(self, offsets: tuple[Array, ...]) -> Array:
         return np.clip(self.radius - np.sqrt(squared_length(offsets)), 0, 1)
+
+
+@dataclass(frozen=True)
+class Motion(PsfFamily):
+    """An even streak of this `length`, at an `angle` as for `Gaussian`, in the last two axes."""
+
+    length: float | None = None
+    angle: float | None = None
+    ranges = {"length": (1.0, 80.0), "angle": (-np.pi, np.pi)}
+    linear = ("angle",)
+    scan_step = 0.05
+
+    @property
+    def radius(self) -> float:
+        assert self.length
+        return self.length / 2 + 0.5
+
+    def profile(self, offsets: tuple[Array, ...]) -> Array:
+        assert self.angle is not None
+        z, y, x = (np.zeros(1), np.zeros(1), *offsets)[-3:]
+        turned = (x + 1j * y) * np.exp(-1j * np.radians(self.angle))
+        along = np.clip(self.radius - abs(turned.real), 0, 1)
+        across = np.clip(1 - abs(turned.imag), 0, 1)
+        streak: Array = along * across * (z == 0)
+        return streak

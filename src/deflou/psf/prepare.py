@@ -233,6 +233,16 @@ def _binned(psf: Array, oversampling: Oversampling, notes: list[str]) -> Array:
     return psf
 
 
+def stacked(psfs: Sequence[Array]) -> Array:
+    """Return the PSFs along a new first axis, padded to one shape about their origins."""
+    size = np.max([psf.shape for psf in psfs], 0) | 1
+    padded = []
+    for psf in psfs:
+        before = size // 2 - np.array(psf.shape) // 2
+        padded.append(np.pad(psf, np.c_[before, size - before - psf.shape]))
+    return np.array(padded)
+
+
 def widened(psf: Array, factor: float) -> Array:
     """Return the PSF enlarged by `factor` about its centroid, in an array of the same shape."""
     light = np.maximum(psf, 0)

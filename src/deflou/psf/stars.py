@@ -1,18 +1,48 @@
 """A PSF built from an image's own stars or beads."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft, ndimage
 
-from deflou.core.arrays import Array, real_array
+from deflou.core.arrays import Array, Region, Shape, real_array
 from deflou.core.errors import InputError
 from deflou.core.filling import smooth_fill
+from deflou.core.grid import even_regions
+from deflou.psf.stacking import Cutouts
+from deflou.psf.star_finding import Sources, bright_peaks, measured, stars_among
 
-_MOST_SOURCES = 200
+#: Gives the values in a region of a band, and marks the bad ones.
+Reader = Callable[[Region], tuple[Array, Array]]
+
+_BLOCKS = {1: (1 << 18,), 2: (640, 640), 3: (96, 256, 256)}
+_MOST_BLOCKS = 36
+_REACH = 4.0  # of a cut-out, in FWHM
+_FOUND = 2  # pixels from its listed place within which a star's peak is looked for
 
 
-def from_stars(image: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
-    """Average the bright, isolated sources of the commonest compact size.
+class Stars:
+    """Build the PSF from the image's point sources, as ``"stars"`` does, or from those listed.
+
+    Parameters
+    ----------
+    places : array, shape (stars, axes), optional
+        Indices such as ``(y, x)``, each within two pixels of a star's peak. One star is enough.
+    """
+
+    def __init__(self, places: ArrayLike | None = None) -> None:
+        self.places = None if places is None else np.atleast_2d(real_array(places, "places"))
+
+    def __str__(self) -> str:
+        return "stars"
+
+
+def from_stars(
+    image: ArrayLike, *, mask: ArrayLike | None = None, places: ArrayLike | None = None
+) -> Array:
+    """Average the bright point sources: the sharpest group of sources that share one shape.
 
     Parameters
     ----------
@@ -20,6 +50,8 @@ def from_stars(image: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
         One band, in 1-D to 3-D, with at least three point sources 15 times above its noise.
     mask : ndarray of bool, optional
         Bad pixels; a source with one in its core is not used.
+    places : array, shape (stars, axes), optional
+        The sources to use instead, as for `Stars`.
 
     Returns
     -------
@@ -35,91 +67,117 @@ def from_stars(image: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
     >>> round(float(from_stars(data.image).max() / data.psf.max()), 1)
     1.0
     """
-    data = real_array(image, "the image").astype(float)
+    data = real_array(image, "the image")
     bad = ~np.isfinite(data) | (False if mask is None else np.asarray(mask, bool))
-    if bad.all():
-        raise InputError("the image has no good pixel")
-    data = smooth_fill(data, bad)
-    peaks, widths = _sources(data, bad)
-    if len(peaks) >= 3:
-        # Stars share one size; cosmic rays are smaller, and galaxies larger and diverse.
-        sizes = np.log(widths).mean(1)
-        alike = abs(sizes[:, None] - sizes) < 0.08
-        crowds = alike.sum(1)
-        typical = alike[np.argmin(np.where(crowds >= max(3, crowds.max() / 2), sizes, np.inf))]
-        radii = np.ceil(3 * np.median(widths[typical], 0)).astype(int)
-        radii = np.minimum(radii, np.array(data.shape) // 4)
-        stamps = [s for p in peaks[typical] if (s := _stamp(data, p, radii)) is not None]
-        if len(stamps) >= 3:
-            return _combined(np.array(stamps))
-    raise InputError(
-        "the image has fewer than three bright, isolated point sources to build a PSF from"
-    )
+    field = SourceSearch(lambda region: (data[region], bad[region]), data.shape)
+    return field.cutouts(field.stars(Stars(places))).mean()
 
 
-def _sources(data: Array, bad: Array) -> tuple[Array, Array]:
-    """Return the brightest peaks, and their widths at half maximum along each axis."""
-    smooth = ndimage.gaussian_filter(data, 1)
-    contrast = smooth - ndimage.uniform_filter(smooth, 25)
-    noise = 1.4826 * np.median(abs(data - smooth))
-    tops = (contrast == ndimage.maximum_filter(contrast, 7)) & (contrast > 5 * noise)
-    order = np.argsort(-contrast[tops])[:_MOST_SOURCES]
-    peaks, widths = [], []
-    for peak in np.argwhere(tops)[order]:
-        core = tuple(slice(max(at - 1, 0), at + 2) for at in peak)
-        sky = np.quantile(data[tuple(slice(max(at - 16, 0), at + 17) for at in peak)], 0.3)
-        height = data[tuple(peak)] - sky
-        if height < 15 * noise or bad[core].any() or np.sum(data[core] == data[core].max()) > 2:
-            continue
-        lines = (data[(*peak[:i], slice(None), *peak[i + 1 :])] for i in range(data.ndim))
-        sizes = [_width((line - sky) / height, at) for line, at in zip(lines, peak, strict=True)]
-        if min(sizes) > 1.15 and max(sizes) < np.inf:
-            peaks.append(peak)
-            widths.append(sizes)
-    return np.array(peaks), np.array(widths)
+@dataclass(frozen=True, eq=False)
+class SourceSearch:
+    """A band in which to look for sources. A large one is read in blocks, spread evenly."""
+
+    read: Reader
+    shape: Shape
+
+    @cached_property
+    def sources(self) -> Sources:
+        """The bright, compact sources."""
+        return self._measured(lambda data, _: bright_peaks(data), self._sampled)
+
+    def stars(self, wanted: Stars) -> Sources:
+        """Return the point sources, or say why there are none."""
+        if wanted.places is not None:
+            return self._listed(wanted.places)
+        stars = self.sources[stars_among(self.sources, self.shape)]
+        if not len(stars):
+            raise InputError(
+                f"of the image's {len(self.sources)} bright, compact sources, fewer than three "
+                "are points of one shape to build a PSF from; list the stars, or fit a family"
+            )
+        return stars
+
+    def cutouts(self, stars: Sources) -> Cutouts:
+        """Cut the stars out. One at the frame's edge lacks some of its wings."""
+        radii = np.ceil(_REACH * np.quantile(stars.widths, 0.8, axis=0)).astype(int)
+        radii = np.clip(radii, 1, np.maximum(np.array(self.shape) // 3, 1))
+        stamps = np.full((len(stars), *(2 * radii + 1)), np.nan)
+        pixels = np.rint(stars.place).astype(int)
+        for inner in self._regions:
+            rows = np.flatnonzero(_within(pixels, inner))
+            if not len(rows):
+                continue
+            outer = self._grown(inner, radii)
+            data, bad = self.read(outer)
+            padded = np.pad(
+                np.where(bad, np.nan, data), np.c_[radii, radii], constant_values=np.nan
+            )
+            for row in rows:
+                corner = pixels[row] - _corner(outer)
+                stamps[row] = padded[tuple(map(slice, corner, corner + 2 * radii + 1, strict=True))]
+        return Cutouts.of(stamps, stars, self.shape)
+
+    def _listed(self, places: Array) -> Sources:
+        if places.shape[1:] != (len(self.shape),) or not np.isfinite(places).all():
+            raise InputError(f"each star needs {len(self.shape)} finite coordinates")
+        pixels = np.rint(places).astype(int)
+
+        def peaks(data: Array, corner: Array) -> Array:
+            own = pixels - corner
+            own = own[((own >= 0) & (own < data.shape)).all(1)]
+            found = np.array([_peak_near(data, pixel) for pixel in own])
+            return np.unique(found, axis=0)
+
+        regions = [region for region in self._regions if _within(pixels, region).any()]
+        stars = self._measured(peaks, regions)
+        if not len(stars):
+            raise InputError(
+                "no listed star is bright, single, free of bad pixels and clear of the edges; "
+                "places are indices from 0, in the order (y, x)"
+            )
+        return stars
+
+    def _measured(self, peaks: Callable[[Array, Array], Array], regions: list[Region]) -> Sources:
+        parts = [Sources.none(len(self.shape))]
+        for inner, data, bad, corner in self._blocks(regions):
+            found = measured(data, bad, peaks(data, corner))
+            found = replace(found, place=found.place + corner)
+            parts.append(found[_within(np.rint(found.place), inner)])
+        return Sources.joined(parts)
+
+    def _blocks(self, regions: list[Region]) -> Iterator[tuple[Region, Array, Array, Array]]:
+        for inner in regions:
+            outer = self._grown(inner, np.full(len(self.shape), 24))
+            data, bad = self.read(outer)
+            if not bad.all():
+                data = np.subtract(data, np.median(data[~bad][::7]), dtype=float)
+                yield inner, smooth_fill(data, bad) if bad.any() else data, bad, _corner(outer)
+
+    def _grown(self, region: Region, radii: Array) -> Region:
+        sides = zip(region, radii.tolist(), self.shape, strict=True)
+        return tuple(slice(max(x.start - r, 0), min(x.stop + r, n)) for x, r, n in sides)
+
+    @cached_property
+    def _regions(self) -> list[Region]:
+        return list(even_regions(self.shape, _BLOCKS[len(self.shape)]))
+
+    @property
+    def _sampled(self) -> list[Region]:
+        order = np.random.default_rng(0).permutation(len(self._regions))
+        return [self._regions[number] for number in sorted(order[:_MOST_BLOCKS])]
 
 
-def _width(line: Array, at: int) -> float:
-    total = 0.0
-    for side in (line[at:], line[at::-1]):
-        below = np.flatnonzero(side < 0.5)
-        if not len(below):
-            return np.inf
-        k = below[0]
-        total += k - (0.5 - side[k]) / (side[k - 1] - side[k])
-    return total
+def _corner(region: Region) -> Array:
+    return np.array([part.start for part in region])
 
 
-def _stamp(data: Array, peak: Array, radii: Array) -> Array | None:
-    """Return the source less its sky, exactly centred, unless it is cut or outshone."""
-    if (peak < radii).any() or (peak + radii >= data.shape).any():
-        return None
-    stamp = data[tuple(map(slice, peak - radii, peak + radii + 1, strict=True))]
-    rim = np.pad(np.zeros(2 * radii - 1, bool), 1, constant_values=True)
-    stamp = stamp - np.median(stamp[rim])
-    if stamp.max() > 1.3 * stamp[tuple(radii)]:
-        return None
-    offsets = np.indices(stamp.shape).T - radii
-    centre = np.zeros(stamp.ndim)
-    for _ in range(12):
-        weight = stamp.T * np.exp(-18 * (((offsets - centre) / radii) ** 2).sum(-1))
-        centre = np.tensordot(weight, offsets, stamp.ndim) / weight.sum()
-    if not (abs(centre) < 1.5).all():
-        return None
-    centred: Array = fft.ifftn(ndimage.fourier_shift(fft.fftn(stamp), -centre)).real
-    return centred
+def _within(pixels: Array, region: Region) -> Array:
+    ends = [part.stop for part in region]
+    return np.asarray(((pixels >= _corner(region)) & (pixels < ends)).all(1))
 
 
-def _combined(stamps: Array) -> Array:
-    """Take a mean weighted by brightness, which leaves out each stamp's neighbours."""
-    flat = stamps.reshape(len(stamps), -1)
-    template = np.median(flat / flat[:, [flat.shape[1] // 2]], 0)
-    core = template > 0.1
-    heights = flat[:, core] @ template[core] / np.sum(template[core] ** 2)
-    residual = flat - np.outer(heights, template)
-    noise = 1.4826 * np.median(abs(residual), 1, keepdims=True)
-    fits = abs(residual) <= 3 * noise + 0.1 * np.outer(heights, abs(template))
-    weights = np.minimum(heights, np.quantile(heights, 0.8))[:, None] ** 2 * fits + 1e-300
-    psf = np.average(flat / heights[:, None], 0, weights).reshape(stamps.shape[1:])
-    normalised: Array = psf / psf.sum()
-    return normalised
+def _peak_near(data: Array, pixel: Array) -> Array:
+    first = np.maximum(pixel - _FOUND, 0)
+    box = data[tuple(map(slice, first, pixel + _FOUND + 1, strict=True))]
+    peak: Array = first + np.unravel_index(box.argmax(), box.shape)
+    return peak

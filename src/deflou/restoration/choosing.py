@@ -1,18 +1,18 @@
 """Choose each band's model, or apply one that was given. Frames that look alike share theirs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deflou.calibration.noise_fit import NOISES, NoiseFit
+from deflou.calibration.noise_fit import NoiseFit
 from deflou.calibration.spectrum_fit import fit_noise_with_holes, fit_spectrum
 from deflou.calibration.survey import Survey
 from deflou.calibration.width_fit import fit_width
-from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.core.gains import transfer
 from deflou.core.progress import track
+from deflou.estimation.settling import Settled, is_shared, settled
 from deflou.evidence.scores import Selection
 from deflou.measurement.blurs import CheckedPsf
 from deflou.measurement.inputs import is_periodic
@@ -22,6 +22,8 @@ from deflou.measurement.pixels import Image
 from deflou.priors.field import FieldPrior, usual_spectrum
 from deflou.priors.learned import LearnedPrior
 from deflou.priors.names import PRIORS
+from deflou.priors.prior import Prior
+from deflou.psf import Grid
 from deflou.psf.prepare import widened
 from deflou.restoration.model import BandModel, Model
 from deflou.restoration.plan import Plan, likelihoods
@@ -32,6 +34,7 @@ from deflou.restoration.settings import Settings
 _SAME_NOISE, _LIKE_NOISE = 5e-4, 0.02
 _SAME_SPREAD = 2.0  # a Wiener filter loses a few tenths of a decibel if the scale is this far off
 _SAME_GAIN = 0.03  # between two fitted PSFs, at any frequency
+_MOST_COLOURS = 4  # a longer last axis of channels is taken for a series
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +42,23 @@ class _Calibration:
     """One band's own PSF and noise, and its sample with the holes filled."""
 
     survey: Survey
-    psf: Array
+    blur: Settled
     fit: NoiseFit
     complete: Sequence[Observation]
-    notes: list[str]
 
     @classmethod
     def of(
-        cls, survey: Survey, given: CheckedPsf, settings: Settings, rng: np.random.Generator
+        cls, survey: Survey, blur: Settled, settings: Settings, rng: np.random.Generator
     ) -> _Calibration:
-        psf, notes = survey.settled(given, rng)
-        if psf is not given:  # it sets how sharp a pixel can be
-            survey = Survey.of(survey.band, psf, survey.periodic)
-        fit, complete = fit_noise_with_holes(survey.tiles(psf), settings.noises, rng)
-        return cls(survey, psf, fit, complete, notes)
+        fit, complete = fit_noise_with_holes(survey.tiles(blur.sharpest), settings.noises, rng)
+        return cls(survey, blur, fit, complete)
+
+    @property
+    def noise(self) -> Noise:
+        """The fitted noise, with the kernel's errors, which the scene hides from that fit."""
+        noise, stated = self.fit.noise, self.fit.likelihood.blocks.typical_variance
+        excess = (self.blur.misfit / self.survey.units.scale) ** 2 / stated
+        return replace(noise, variance=noise.variance + excess)
 
     def admits(self, noise: Noise, loss_per_pixel: float) -> bool:
         return self.fit.admits(self.survey.units.inward(noise), loss_per_pixel)
@@ -60,19 +66,17 @@ class _Calibration:
 
 @dataclass(frozen=True, eq=False)
 class _Leader:
-    """The first of a run of frames that share a model, and its PSF before any refit."""
+    """The first of a run of frames that share a model, with its own PSF and noise."""
 
-    psf: Array
+    own: _Calibration
     plan: Plan
 
     def suits(self, other: _Calibration) -> bool:
-        model = self.plan.model
-        assert model.noise is not None
-        spread = other.survey.units.scale / model.scale
+        spread = other.survey.units.scale / self.plan.model.scale
         return (
             1 / _SAME_SPREAD < spread < _SAME_SPREAD
-            and _same_blur(self.psf, other.psf)
-            and other.admits(model.noise, _SAME_NOISE)
+            and _same_blur(self.own.blur, other.blur)
+            and other.admits(self.own.survey.units.outward(self.own.fit.noise), _SAME_NOISE)
         )
 
 
@@ -80,29 +84,62 @@ def choose_plans(
     image: Image, psfs: Sequence[CheckedPsf], settings: Settings, seed: int
 ) -> list[Plan]:
     """Fit each band, unless the model of an earlier frame of its series explains it as well."""
-    bands, shape = image.bands, image.channel_shape
+    shape = image.channel_shape
     leaders: dict[tuple[int, int], _Leader] = {}
     plans = []
-    for number in track(range(len(bands)), "Choosing the model"):
-        psf = psfs[number]
+    surveyed = _surveyed(image, psfs, settings, seed)
+    for number in track(range(len(psfs)), "Choosing the model"):
+        survey, blur = next(surveyed)
         rng = np.random.default_rng(seed)
-        survey = Survey.of(bands[number], psf, is_periodic(settings.boundary))
         if survey.is_constant:
-            known = psf if isinstance(psf, np.ndarray) else np.ones((1,) * len(survey.shape))
-            model = BandModel(known, None, PRIORS["gaussian"], 0.0)
+            model = BandModel(blur.psf, None, PRIORS["gaussian"], 0.0)
             plans.append(Plan.of(survey, model, settings.data_term, rng))
             continue
-        own = _Calibration.of(survey, psf, settings, rng)
+        own = _Calibration.of(survey, blur, settings, rng)
         # With several channel axes, the last holds the colours and the others the series.
-        series = (id(psf), number % shape[-1] if len(shape) > 1 else 0)
+        series = (id(psfs[number]), number % shape[-1] if len(shape) > 1 else 0)
         leader = leaders.get(series)
         if leader is not None and leader.suits(own):
             plan = Plan.of(own.survey, leader.plan.model, settings.data_term, rng)
             plans.append(replace(plan, comparisons=leader.plan.comparisons))
         else:
             plans.append(_fitted_plan(own, settings, rng))
-            leaders[series] = _Leader(own.psf, plans[-1])
+            leaders[series] = _Leader(own, plans[-1])
     return plans
+
+
+def _surveyed(
+    image: Image, psfs: Sequence[CheckedPsf], settings: Settings, seed: int
+) -> Iterator[tuple[Survey, Settled]]:
+    """Yield each band's survey and PSF."""
+    bands, periodic = image.bands, is_periodic(settings.boundary)
+    prior, _ = settings.named_prior
+    colours = image.channel_shape[-1] if image.channel_axes else 1
+    is_picture = colours <= _MOST_COLOURS and all(psf is psfs[0] for psf in psfs)
+    together = colours if is_picture and is_shared(psfs[0]) else 1
+    for first in range(0, len(bands), together):
+        psf = psfs[first]
+        _require_convolution(psf, prior, settings)
+        surveys = [Survey.of(band, psf, periodic) for band in bands[first : first + together]]
+        varied = [survey for survey in surveys if not survey.is_constant]
+        if isinstance(psf, np.ndarray | Grid):
+            blur = Settled.of(psf)
+        elif varied:
+            rng = np.random.default_rng(seed)
+            blur = settled(varied, psf, rng, settings.noises, settings.takes_grid(prior))
+            # It sets how sharp a pixel can be.
+            surveys = [Survey.of(survey.band, blur.sharpest, periodic) for survey in surveys]
+        else:
+            blur = Settled(np.ones((1,) * len(image.band_shape)))
+        yield from ((survey, blur) for survey in surveys)
+
+
+def _require_convolution(psf: CheckedPsf | None, prior: Prior, settings: Settings) -> None:
+    if isinstance(psf, Grid) and not settings.takes_grid(prior):
+        raise InputError(
+            "a PSF that varies needs real edges, the quadratic data term, and a prior that is no "
+            "stationary field: the default, sparse, fluorescence or your own"
+        )
 
 
 def given_plans(image: Image, model: Model, settings: Settings, seed: int) -> list[Plan]:
@@ -121,12 +158,14 @@ def given_plans(image: Image, model: Model, settings: Settings, seed: int) -> li
         if noise is not None and noise.mapped != (band.uncertainty is not None):
             how = "with" if noise.mapped else "without"
             raise InputError(f"the model was fitted {how} an uncertainty, and must be used so")
-        survey = Survey.of(band, psf, is_periodic(settings.boundary))
+        _require_convolution(band_model.grid, band_model.prior, settings)
+        blur = Settled(psf, band_model.grid)
+        survey = Survey.of(band, blur.sharpest, is_periodic(settings.boundary))
         if noise is None and not survey.is_constant:
             raise InputError("the model comes from a constant image, and knows nothing of noise")
         plan = Plan.of(survey, band_model, settings.data_term, rng)
         if noise is not None and not survey.is_constant:
-            own = _Calibration.of(survey, psf, settings, rng)
+            own = _Calibration.of(survey, blur, settings, rng)
             if not own.admits(noise, _LIKE_NOISE):
                 found = _describe(survey.units.outward(own.fit.noise))
                 warning = "The model's noise was used, but this image's own is different."
@@ -137,25 +176,28 @@ def given_plans(image: Image, model: Model, settings: Settings, seed: int) -> li
 
 def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator) -> Plan:
     """Fit the prior, and let it refit the PSF's width if it can."""
-    survey, psf, noise = own.survey, own.psf, own.fit.noise
+    survey, noise = own.survey, own.noise
+    psf, grid = own.blur.psf, own.blur.grid
     prior, spectrum = settings.named_prior
     comparisons: list[Selection] = []
-    notes = [*own.notes, *_describe(survey.units.outward(noise))]
+    notes = [*own.blur.notes, *_describe(survey.units.outward(noise))]
     if not own.fit.converged:
         notes.append("The fit of the noise did not converge, so these figures may be off.")
     if isinstance(prior, FieldPrior):
         spectrum = spectrum or usual_spectrum(psf.ndim)
-        fit = fit_spectrum(own.complete, noise, spectrum, settings.noises is NOISES["auto"], rng)
+        fit = fit_spectrum(own.complete, noise, spectrum, settings.noise == "auto", rng)
         prior = replace(prior, field=fit.field)
         comparisons.append(fit.selection)
         if fit.field.psf_error:
             error = fit.field.psf_error
             notes.append(f"The data suggest an error of about {error:.1%} in the PSF's gain.")
-    sample = likelihoods(survey.tiles(psf), noise)
+    sample = likelihoods(survey.tiles(psf, grid), noise)
     prior = prior.fitted(sample, rng)
-    model = BandModel(psf, survey.units.outward(noise), prior, survey.units.scale)
+    model = BandModel(psf, survey.units.outward(noise), prior, survey.units.scale, grid)
     plan = Plan.of(survey, model, settings.data_term, rng)
-    factor = fit_width(sample, plan.prior) if isinstance(plan.prior, LearnedPrior) else 1
+    factor = 1.0
+    if grid is None and own.blur.is_given and isinstance(plan.prior, LearnedPrior):
+        factor = fit_width(sample, plan.prior)
     if factor != 1:
         model = replace(model, psf=widened(psf, factor))
         survey = Survey.of(survey.band, model.psf, survey.periodic)
@@ -164,7 +206,8 @@ def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator
             f"The data are sharper than the PSF allows, so it was narrowed by {1 - factor:.0%}."
         )
     by_noise = own.fit.selection if comparisons else replace(own.fit.selection, priors=(prior,))
-    return replace(plan, comparisons=(by_noise, *comparisons), notes=(*notes, *plan.notes))
+    plan = replace(plan, comparisons=(by_noise, *comparisons), stars=own.blur.stars)
+    return replace(plan, notes=(*notes, *plan.notes))
 
 
 def _describe(noise: Noise) -> list[str]:
@@ -178,8 +221,10 @@ def _describe(noise: Noise) -> list[str]:
     return notes
 
 
-def _same_blur(first: Array, second: Array) -> bool:
-    if first is second:
+def _same_blur(first: Settled, second: Settled) -> bool:
+    if first.grid is not second.grid:
+        return False
+    if first.grid is not None or first.psf is second.psf:
         return True
-    grid = tuple(np.maximum(first.shape, second.shape).tolist())
-    return bool(abs(transfer(first, grid) - transfer(second, grid)).max() < _SAME_GAIN)
+    shape = tuple(np.maximum(first.psf.shape, second.psf.shape).tolist())
+    return bool(abs(transfer(first.psf, shape) - transfer(second.psf, shape)).max() < _SAME_GAIN)

@@ -9,6 +9,7 @@ from deflou.core.arrays import Array, Shape
 from deflou.core.errors import InputError
 from deflou.measurement.noise import Noise
 from deflou.priors.prior import Prior
+from deflou.psf import Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,15 @@ class BandModel:
     prior : Prior
         With its parameters, which are stated for data divided by `scale`.
     scale : float
+    grid : Grid or None
+        The PSFs over the field, if they vary; `psf` is then their mean.
     """
 
     psf: Array
     noise: Noise | None
     prior: Prior
     scale: float
+    grid: Grid | None = None
 
 
 @dataclass(frozen=True, eq=False)

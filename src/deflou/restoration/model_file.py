@@ -16,10 +16,11 @@ from deflou.measurement.noise import Noise
 from deflou.priors.field import FieldPrior, GaussianField
 from deflou.priors.names import PRIORS
 from deflou.priors.prior import Prior
+from deflou.psf import Grid
 from deflou.restoration.model import BandModel, Model
 from deflou.spectra import SPECTRA, Spectrum
 
-FORMAT, VERSION = "deflou model", 1
+FORMAT, VERSION = "deflou model", 2  # version 1 had no grid, and is read as it is
 _LARGEST = 1 << 30  # bytes
 
 Entry = Mapping[str, object]
@@ -67,7 +68,11 @@ def band_parameters(band: BandModel) -> Entry:
 
 
 def _band_entry(band: BandModel) -> Entry:
-    return {**band_parameters(band), "psf": band.psf.tolist()}
+    entry = {**band_parameters(band), "psf": band.psf.tolist()}
+    if band.grid is not None:
+        positions = [line.tolist() for line in band.grid.positions]
+        entry["grid"] = {"positions": positions, "psfs": band.grid.psfs.tolist()}
+    return entry
 
 
 def _spectrum_entry(spectrum: Spectrum) -> Entry:
@@ -95,8 +100,8 @@ def _settings(prior: Prior) -> dict[str, float]:
 def _model(document: object) -> Model:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError("it is not a model that deflou saved")
-    if (version := _item(document, "version", int)) != VERSION:
-        raise InputError(f"it has version {version}, and this deflou reads version {VERSION}")
+    if (version := _item(document, "version", int)) not in range(1, VERSION + 1):
+        raise InputError(f"it has version {version}, and this deflou reads up to version {VERSION}")
     bands = [_band(entry) for entry in _item(document, "bands", list)]
     channels = _item(document, "channels", list)
     if not channels or not all(type(n) is int and 0 <= n < len(bands) for n in channels):
@@ -118,7 +123,16 @@ def _band(entry: object) -> BandModel:
         _spectrum(_item(stated, "colour", dict)),
         _item(stated, "mapped", bool),
     )
-    return BandModel(psf, noise, _prior(_item(entry, "prior", dict)), _positive(entry, "scale"))
+    grid = None if entry.get("grid") is None else _grid(_item(entry, "grid", dict), psf.ndim)
+    prior = _prior(_item(entry, "prior", dict))
+    return BandModel(psf, noise, prior, _positive(entry, "scale"), grid)
+
+
+def _grid(entry: Entry, ndim: int) -> Grid:
+    grid = Grid(_item(entry, "psfs", list), _item(entry, "positions", list))
+    if grid.ndim != ndim:
+        raise InputError("its grid and its PSF must have as many axes")
+    return grid.with_nodes(np.array([_psf(node) for node in grid.nodes]))
 
 
 def _psf(values: object) -> Array:

@@ -94,7 +94,8 @@ class Piece:
         if plan.noise is None or not self.patch.good_share:
             return None
         observation = plan.units.observe(self.patch, plan.model.psf, self.task.periodic)
-        return likelihoods([replace(observation, device=self._device)], plan.noise)[0]
+        observation = replace(observation, device=self._device, grid=plan.grid)
+        return likelihoods([observation], plan.noise)[0]
 
     def solve(self) -> tuple[Operator, Likelihood, Posterior] | None:
         """Restore the tile, unless that is done or there is nothing to restore."""

@@ -10,7 +10,7 @@ from deflou.calibration.defects import Defects
 from deflou.calibration.patches import Units
 from deflou.calibration.spectrum_fit import filled_in, rough_field
 from deflou.calibration.survey import Survey
-from deflou.core.arrays import Region
+from deflou.core.arrays import Array, Region
 from deflou.core.choices import DataTerm
 from deflou.evidence.scores import Selection
 from deflou.measurement.likelihoods import Likelihood
@@ -18,6 +18,7 @@ from deflou.measurement.noise import Noise
 from deflou.measurement.observation import Observation
 from deflou.priors.field import GaussianField
 from deflou.priors.prior import Prior
+from deflou.psf import Grid
 from deflou.restoration.model import BandModel
 from deflou.restoration.resolution import Resolution
 
@@ -38,8 +39,10 @@ class Plan:
     divergence : GaussianField or None
         The field that holds the estimate back when the divergence is a data term.
     resolution : Resolution
-    comparisons, notes
-        How the model came about.
+    grid : Grid or None
+        The model's, for the part of the band that the plan covers.
+    comparisons, notes, stars
+        How the model came about. `stars` are the places of those that gave the PSF.
     """
 
     model: BandModel
@@ -48,8 +51,10 @@ class Plan:
     prior: Prior
     divergence: GaussianField | None = None
     resolution: Resolution = field(default_factory=Resolution)
+    grid: Grid | None = None
     comparisons: tuple[Selection, ...] = ()
     notes: tuple[str, ...] = ()
+    stars: Array | None = None
 
     @classmethod
     def of(
@@ -65,10 +70,11 @@ class Plan:
         if units != survey.units:
             survey = replace(survey, units=units)
         noise = units.inward(model.noise)
-        tiles = survey.tiles(model.psf)
+        tiles = survey.tiles(model.psf, model.grid)
         prior = model.prior.adapted(likelihoods(tiles, noise))
         held = rough_field(filled_in(tiles, rng), noise) if data_term == "divergence" else None
-        return cls(model, survey.defects, units, prior, held, notes=tuple(survey.defects.notes))
+        notes = tuple(survey.defects.notes)
+        return cls(model, survey.defects, units, prior, held, grid=model.grid, notes=notes)
 
     @property
     def noise(self) -> Noise | None:
@@ -79,11 +85,13 @@ class Plan:
 
     def within(self, region: Region) -> Plan:
         """Return the plan of a region of the band."""
-        return replace(self, defects=self.defects.cut(region))
+        return replace(
+            self, defects=self.defects.cut(region), grid=self.grid and self.grid.cut(region)
+        )
 
     def bare(self) -> Plan:
         """Return only what restoring needs, to send to other processes."""
-        return replace(self, comparisons=(), notes=())
+        return replace(self, comparisons=(), notes=(), stars=None)
 
 
 def likelihoods(tiles: Sequence[Observation], noise: Noise) -> list[Likelihood]:

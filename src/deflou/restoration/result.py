@@ -11,6 +11,8 @@ from deflou.core.arrays import Array, beside
 from deflou.core.errors import require_count
 from deflou.core.notebook import Shown
 from deflou.evidence.scores import Selection
+from deflou.psf import Grid
+from deflou.psf.prepare import stacked
 from deflou.restoration.cluster import LazyJob
 from deflou.restoration.fit_check import check_fit
 from deflou.restoration.job import Job
@@ -90,12 +92,12 @@ class Restoration(Shown):
         psfs = [plan.model.psf for plan in self.job.plans]
         if all(psf is psfs[0] or np.array_equal(psf, psfs[0]) for psf in psfs):
             return psfs[0]
-        size = np.max([psf.shape for psf in psfs], 0) | 1
-        padded = []
-        for psf in psfs:
-            before = size // 2 - np.array(psf.shape) // 2
-            padded.append(np.pad(psf, np.c_[before, size - before - psf.shape]))
-        return np.array(padded)
+        return stacked(psfs)
+
+    @property
+    def psf_grid(self) -> Grid | None:
+        """The PSFs over the field, if the first channel's varies; `psf` is then their mean."""
+        return self.model.bands[0].grid
 
     @property
     def comparisons(self) -> tuple[tuple[Selection, ...], ...]:

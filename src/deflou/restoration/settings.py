@@ -1,6 +1,6 @@
 """The options of a restoration, and what they leave to be chosen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import get_args
 
@@ -8,6 +8,7 @@ from deflou.calibration.noise_fit import NOISES, NoiseCandidates
 from deflou.core.arrays import Seed
 from deflou.core.choices import Boundary, DataTerm, PriorName
 from deflou.core.errors import InputError, require_choice
+from deflou.priors.field import FieldPrior
 from deflou.priors.names import PRIORS
 from deflou.priors.prior import Prior
 from deflou.restoration.model import Model
@@ -31,6 +32,8 @@ class Settings:
     data_term: DataTerm = "quadratic"
     max_memory: int | None = None
     rng: Seed = 0
+    #: Whether the variance given is that of a file's rounding, below which no noise can be.
+    is_quantised: bool = False
 
     def __post_init__(self) -> None:
         require_choice("data_term", self.data_term, get_args(DataTerm))
@@ -48,12 +51,17 @@ class Settings:
             return PRIORS[self.prior], None
         return PRIORS["gaussian"], _spectrum(self.prior, "prior", ["auto", *PRIORS])
 
+    def takes_grid(self, prior: Prior) -> bool:
+        """Say whether the PSF may vary; Gaussian fields and periodic frames need a convolution."""
+        is_stationary = isinstance(prior, FieldPrior) or self.data_term == "divergence"
+        return not is_stationary and self.boundary != "periodic"
+
     @property
     def noises(self) -> NoiseCandidates:
         """The noise models that compete."""
         for name, candidates in NOISES.items():
             if self.noise == name:
-                return candidates
+                return replace(candidates, is_quantised=self.is_quantised)
         return NoiseCandidates((_spectrum(self.noise, "noise", list(NOISES)),))
 
 

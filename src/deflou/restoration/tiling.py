@@ -15,6 +15,8 @@ from deflou.restoration.plan import Plan
 _USUAL_MEMORY = 768 << 20
 _AMPLE_MEMORY = 4 << 30
 _CONTEXT = {1: 256, 2: 40, 3: 6}  # pixels that a prior sees beyond the blur
+_HAZE = 42  # pixels beyond which a volume's light is so smooth that no tile's edge shows in it
+_FLOATS_PER_TERM, _MOST_TERMS = 4, 10  # of a varying blur
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Tile:
 def halo(plan: Plan) -> Array:
     """Return how far a tile's edge disturbs the result, along each axis."""
     psf = plan.model.psf
-    blur = 2 * np.array(reach(psf, 0.02)) if psf.ndim < 3 else np.array(reach(psf, 0.2))
+    blur = 2 * np.array(reach(psf, 0.02)) if psf.ndim < 3 else np.minimum(reach(psf, 0.2), _HAZE)
     smoothing = np.ceil(3 * plan.resolution.widths).astype(int) if plan.resolution.fwhm else 0
     return _aligned(blur + smoothing + _CONTEXT[psf.ndim])
 
@@ -80,7 +82,8 @@ def tiles(shape: Shape, sides: Shape, plan: Plan, periodic: bool) -> list[Tile]:
 
 def _need(sides: Array, plan: Plan) -> int:
     grid = Frame.around(tuple(sides.tolist()), margins(plan.model.psf)).grid
-    return 4 * plan.prior.floats_per_pixel * prod(grid)
+    terms = 0 if plan.model.grid is None else min(len(plan.model.grid.nodes), _MOST_TERMS)
+    return 4 * (plan.prior.floats_per_pixel + _FLOATS_PER_TERM * terms) * prod(grid)
 
 
 def _aligned(lengths: Array) -> Array:

@@ -7,7 +7,6 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deflou.calibration.blur_fit import compare_blurs
 from deflou.calibration.inspection import find_defects
 from deflou.calibration.patches import Patch, Units
 from deflou.calibration.survey import Survey
@@ -15,16 +14,18 @@ from deflou.core.arrays import Array, Seed, real_array
 from deflou.core.choices import Boundary, Method
 from deflou.core.errors import InputError, require_choice
 from deflou.core.parameters import Bounds
+from deflou.estimation.blur_fit import compare_blurs
+from deflou.estimation.settling import settled
 from deflou.evidence.levels import LevelPrior, Levels
 from deflou.evidence.methods import ESTIMATORS
 from deflou.evidence.scores import Selection
-from deflou.measurement.blurs import CheckedPsf, PsfLike, checked_psf, oversampling_of
+from deflou.measurement.blurs import CheckedPsf, PsfLike, checked_psf, even_psf, oversampling_of
 from deflou.measurement.inputs import ImageLike, checked_image, is_periodic
 from deflou.measurement.pixels import Pixels
 from deflou.priors.field import usual_spectrum
 from deflou.priors.names import SAMPLED
 from deflou.priors.sampled import SampledPrior
-from deflou.psf import PsfFamily
+from deflou.psf import PsfFamily, Stars
 from deflou.psf.prepare import Oversampling
 from deflou.selection.non_gaussian import rank_together
 from deflou.selection.ranking import Ranking
@@ -105,9 +106,9 @@ def select_model(
     colours = [as_spectrum(noise) for noise in named]
     odds = None if weights is None else _checked_weights(weights, (len(scenes), len(colours)))
 
-    blur = checked_psf(psf, band.shape, psf_oversampling, periodic, [])
+    blur = even_psf(checked_psf(psf, band.shape, psf_oversampling, periodic, []))
     if not isinstance(blur, np.ndarray):
-        blur, _ = _surveyed(band, blur, periodic).settled(blur, generator)
+        blur = settled([_surveyed(band, blur, periodic)], blur, generator).psf
     defects = find_defects(band, blur)
     patch = Patch.of(band.read(), defects)
     values = patch.good_values
@@ -167,16 +168,18 @@ def select_psf(
     periodic = is_periodic(boundary)
     generator = np.random.default_rng(rng)
     given = _listed("psfs", psfs)
-    survey = _surveyed(band, "stars", periodic)
+    survey = _surveyed(band, Stars(), periodic)
     blurs: list[Array | PsfFamily] = []
     for psf in given:
         oversampling = oversampling_of(psf, psf_oversampling)
-        blur = checked_psf(psf, band.shape, oversampling, periodic, [])
-        blurs.append(survey.settled(blur, generator)[0] if isinstance(blur, str) else blur)
+        blur = even_psf(checked_psf(psf, band.shape, oversampling, periodic, []))
+        if not isinstance(blur, PsfFamily):
+            blur = settled([survey], blur, generator).psf
+        blurs.append(blur)
     found = compare_blurs(survey.tiles(), blurs, generator)
     names = list(found.priors)
     for number, (psf, blur) in enumerate(zip(given, blurs, strict=True)):
-        if isinstance(psf, str | PsfFamily) and isinstance(blur, np.ndarray):
+        if isinstance(psf, str | PsfFamily | Stars) and isinstance(blur, np.ndarray):
             names[number] = str(psf)
     return replace(found, priors=tuple(names), notes=tuple(survey.defects.notes))
 

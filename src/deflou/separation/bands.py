@@ -10,7 +10,7 @@ from deflou.calibration.patches import Patch, Units
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.core.grid import Frame, origins
-from deflou.measurement.blurs import PsfsLike, checked_psf, oversampling_of, psf_per_band
+from deflou.measurement.blurs import PsfsLike, checked_psf, even_psf, oversampling_of, psf_per_band
 from deflou.measurement.likelihoods import GaussianLikelihood
 from deflou.measurement.noise import Noise
 from deflou.measurement.observation import Observation, beyond_reach, margins
@@ -55,7 +55,7 @@ class Bands:
         ):
             own: list[str] = []
             factor = oversampling_of(psf, oversampling[number])
-            blur = checked_psf(psf, band.shape, factor, periodic, own)
+            blur = even_psf(checked_psf(psf, band.shape, factor, periodic, own))
             if not isinstance(blur, np.ndarray):
                 raise InputError(f"the PSF of band {number} needs all its parameters, got {psf}")
             defects = find_defects(band, blur)

@@ -11,7 +11,8 @@ from deflou.core.errors import InputError, require_choice
 from deflou.core.grid import Frame, filtered, spectral_mean
 from deflou.measurement.blurs import PsfLike, checked_psf
 from deflou.measurement.inputs import is_periodic
-from deflou.measurement.operators import Blur
+from deflou.measurement.operators import blur_of
+from deflou.psf import Grid
 from deflou.simulation.scenes import SCENES
 from deflou.spectra import SPECTRA, Spectrum, as_spectrum
 
@@ -82,6 +83,8 @@ def simulate(
         raise InputError("noise_std must not be negative, and precisions must be positive")
     periodic = is_periodic(boundary)
     blur = checked_psf(psf, shape, 1, periodic, [])
+    grid = blur if isinstance(blur, Grid) else None
+    blur = blur if grid is None else grid.mean
     if not isinstance(blur, np.ndarray):
         raise InputError(
             f"a simulation needs every parameter of the PSF, such as 'gaussian:fwhm=3'; got {psf!s}"
@@ -89,7 +92,7 @@ def simulate(
     generator = np.random.default_rng(rng)
     frame = Frame(shape, shape) if periodic else Frame.around(shape, blur.shape)
     truth = _scene(scene, frame, precisions[0] if precisions else 1.0, generator)
-    image = Blur(blur, frame).forward(truth)
+    image = blur_of(blur, grid, frame).forward(truth)
     if photon_noise:
         if truth.min() < 0:
             raise InputError("photon noise needs a scene without negative values")

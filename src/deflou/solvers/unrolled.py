@@ -14,7 +14,7 @@ Training runs this same code on batches of PyTorch tensors, which have one more 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from math import pi, sin
@@ -93,7 +93,7 @@ def unroll(operator: Operator, likelihood: Likelihood, floor: float, network: St
     bank = _WienerBank.of(operator, likelihood)
     for ratios, slope in network.plan(bank.resolution()):
         local, residual = fit.local_steps(scene, mobility, _STEPS)
-        bands = bank.bands(operator.to_modes(residual), ratios, slope)
+        bands = bank.bands(residual, ratios, slope)
         slopes = [xp.roll(scene, -1, axis=axis) - scene for axis in axes]
         proposals = Proposals(scene - floor, slopes, local, bands, mobility)
         change, mobility = network.blend(proposals, surroundings)
@@ -221,7 +221,7 @@ class _Fit:
 class _WienerBank:
     """The filters of the operator's circulant approximation, in noise of the given `colour`."""
 
-    grid: Shape
+    operator: Operator
     power: Array
     colour: Array
     tables: _Tables
@@ -229,12 +229,15 @@ class _WienerBank:
     @classmethod
     def of(cls, operator: Operator, likelihood: Likelihood) -> _WienerBank:
         grid = operator.frame.grid
-        dtype = precision_of(likelihood.data)
-        power = squared(operator.circulant(grid, dtype))
+        power = squared(operator.circulant(grid, precision_of(likelihood.data)))
         # What weakened the noise at some frequencies, such as resampling, may have weakened the
         # scene there too. To count on those frequencies gains nothing even where it has not.
         colour = namespace(power).clip(likelihood.colour(grid), min=1)
-        return cls(grid, power, colour, _tables(grid, power))
+        return cls(operator, power, colour, _tables(grid, power))
+
+    @property
+    def grid(self) -> Shape:
+        return self.operator.frame.grid
 
     def resolution(self) -> Array:
         """Describe the images that Wiener filters would give of a point: peak, then shape."""
@@ -249,8 +252,17 @@ class _WienerBank:
         description: Array = xp.concat(parts, axis=-1)
         return description
 
-    def bands(self, modes: Array, ratios: Sequence[Array], slope: Array) -> list[Array]:
-        """Filter the half spectrum of the residual's adjoint, once for each ratio."""
+    def bands(self, residual: Array, ratios: Sequence[Array], slope: Array) -> list[Array]:
+        """Filter the residual once for each ratio. A varying blur blends its nodes' filters."""
+        dtype = precision_of(residual)
+        blend: list[Array] = []
+        for share, blur in self.operator.local_blurs(dtype):
+            local = replace(self, operator=blur, power=squared(blur.circulant(self.grid, dtype)))
+            parts = [share * band for band in local.bands(residual, ratios, slope)]
+            blend = [np.add(*pair) for pair in zip(blend, parts, strict=True)] if blend else parts
+        return blend or self._even_bands(self.operator.to_modes(residual), ratios, slope)
+
+    def _even_bands(self, modes: Array, ratios: Sequence[Array], slope: Array) -> list[Array]:
         shape = self.colour * namespace(self.power).exp(slope * self.tables.log_frequency)
         gains = [1 / (self.power + ratio * shape) for ratio in ratios]
         increments = [gains[0], *(bold - timid for timid, bold in pairwise(gains))]

@@ -10,6 +10,7 @@ from deflou.calibration.spectrum_fit import filled_in
 from deflou.core.arrays import Array
 from deflou.core.filling import smooth_fill
 from deflou.core.masks import grown, in_plane, opened
+from deflou.core.parameters import Bounds
 from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode, fit_variance
 from deflou.evidence.hypothesis import Hypothesis
@@ -27,31 +28,31 @@ _LARGEST_SIDE = {1: 1 << 16, 2: 256, 3: 48}
 
 @dataclass(frozen=True)
 class BlurFit:
-    """The fitted PSF, its log evidence, and a sentence on how well the data determine it."""
+    """The most likely PSF, its log evidence, and the error of its first free parameter's log."""
 
     psf: PsfFamily
     log_evidence: float
-    verdict: str
-
-
-def fit_blur(tiles: Sequence[Observation], family: PsfFamily, rng: np.random.Generator) -> BlurFit:
-    """Fit a family. The evidence sees only the modulus of the gain, so mirror images tie."""
-    return _Sample.of(tiles, family, rng).fit(family)
+    error: float
+    is_determined: bool
 
 
 def compare_blurs(
     tiles: Sequence[Observation], blurs: Sequence[Array | PsfFamily], rng: np.random.Generator
 ) -> Selection:
     """Rank blurs. The selection's priors are the fitted families, or the numbers of the arrays."""
-    sample = _Sample.of(tiles, blurs[0], rng)
+    sample = SpectrumOfSample.of(tiles, blurs[0], rng)
     names: list[PsfFamily | str] = []
     scores, remarks = [], {}
     for number, blur in enumerate(blurs):
         if isinstance(blur, PsfFamily):
             fit = sample.fit(blur)
-            names.append(fit.psf)
+            names.append(fit.psf if fit.is_determined else blur.mildest)
             scores.append([fit.log_evidence])
-            remarks[number, 0] = fit.verdict
+            remarks[number, 0] = (
+                f"It was fitted to the image: {fit.psf}, to {fit.error:.1%} if the model holds."
+                if fit.is_determined
+                else "The data cannot determine the blur, so this is the mildest of its family."
+            )
         else:
             names.append(f"array {number}")
             scores.append([sample.hypothesis.peak(sample.blurred_by(blur)).log_evidence])
@@ -61,7 +62,7 @@ def compare_blurs(
     )
 
 
-class _Sample:
+class SpectrumOfSample:
     """The periodogram of the tiles, to which a scene in white noise is fitted through any blur."""
 
     def __init__(self, tiles: Sequence[Observation]) -> None:
@@ -75,7 +76,7 @@ class _Sample:
     @classmethod
     def of(
         cls, tiles: Sequence[Observation], guess: Array | PsfFamily, rng: np.random.Generator
-    ) -> _Sample:
+    ) -> SpectrumOfSample:
         """Draw the bad pixels from a first fit, as a smooth fill would pass for blur."""
         tiles = [_without_wings(tile) for tile in tiles]
         sample = cls(tiles)
@@ -87,40 +88,45 @@ class _Sample:
     def blurred_by(self, psf: Array) -> Periodogram:
         return self.sharp.blurred_by(psf, self.tapered)
 
-    def fit(self, family: PsfFamily) -> BlurFit:
+    def fit(
+        self, family: PsfFamily, guess: PsfFamily | None = None, sizes: Bounds | None = None
+    ) -> BlurFit:
+        """Fit a family, perhaps from a `guess` and with the log of its size within `sizes`.
+
+        The evidence sees only the modulus of the gain, so mirror images tie.
+        """
+
         @lru_cache(8)
         def through(member: PsfFamily) -> Periodogram:
             return self.blurred_by(member.array(self.shape))
 
-        start, scene = self._scan(family)
+        bounds = family.log_bounds
+        bounds[0] = sizes or bounds[0]
+        others = family.log_start[1:] if guess is None else family.coordinates(guess)[1:]
+        start, scene = self._scan(family, bounds[0], others)
         count = len(scene.point)  # the PSF's parameters follow these
         mode = fit_variance(
             lambda p: self.hypothesis.variance(p[:count], through(family.at(p[count:]))),
             self.sharp.power,
             self.sharp.count,
             [*scene.point, *start],
-            [*scene.bounds.tolist(), *family.log_bounds],
+            [*scene.bounds.tolist(), *bounds],
         )
         error = float(np.sqrt(mode.covariance[count, count]))
         gain = mode.log_likelihood - self.hypothesis.peak(self.sharp).log_likelihood
-        if gain < 5 + _NEEDED_GAIN * self.sharp.count.sum() or error > _LARGEST_ERROR:
-            psf = family.at([family.log_bounds[0][0], *family.log_start[1:]])
-            verdict = (
-                f"The data cannot determine the blur, so the mildest of its family was used: {psf}."
-            )
-        else:
-            psf = family.at(mode.point[count:])
-            verdict = f"The PSF was fitted to the image: {psf}, to {error:.1%} if the model holds."
-        return BlurFit(psf, mode.log_evidence, verdict)
+        is_determined = gain > 5 + _NEEDED_GAIN * self.sharp.count.sum() and error < _LARGEST_ERROR
+        return BlurFit(family.at(mode.point[count:]), mode.log_evidence, error, is_determined)
 
-    def _scan(self, family: PsfFamily) -> tuple[list[float], Mode]:
+    def _scan(
+        self, family: PsfFamily, sizes: Bounds, others: list[float]
+    ) -> tuple[list[float], Mode]:
         """The likelihood has many peaks where the gain has zeros, so try every size first."""
-        low, high = family.log_bounds[0]
-        if family.free[0] in ("fwhm", "diameter"):
+        low, high = sizes
+        if family.free[0] in ("fwhm", "diameter", "length"):
             high = min(high, max(np.log(max(self.shape) / 6), low + 1))
         trials = []
-        for size in np.arange(low, high, family.scan_step).tolist():
-            start = [size, *family.log_start[1:]]
+        for size in np.arange(low, high, min(family.scan_step, (high - low) / 4)).tolist():
+            start = [size, *others]
             periodogram = self.blurred_by(family.at(start).array(self.shape))
             trials.append((start, self.hypothesis.peak(periodogram.pooled())))
         return max(trials, key=lambda trial: trial[1].log_likelihood)

@@ -1,0 +1,100 @@
+"""Fit a square kernel of shake to a guess at the scene, and carry it from scale to scale."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from deflou.core.arrays import Array
+from deflou.core.gains import transfer
+from deflou.core.grid import inverse
+
+_RIDGE = 0.08  # of the scene's mean power; it keeps a kernel from breaking into dots
+_STEPS = 25
+_FAINT = 0.04  # of a kernel's peak, below which it is taken for noise
+_STRAY = 0.05  # the share of the light below which a separate island is
+
+
+def refitted(kernel: Array, scene: Array, picture: Array, seen: Array) -> Array:
+    """Return the non-negative kernel that best takes the scene's clear edges to the picture's."""
+    radius = len(kernel) // 2
+    edges = _clear_edges(scene)
+    grid = tuple(fft.next_fast_len(n + 2 * radius, real=True) for n in picture.shape)
+    weight = _inward(seen[1:, 1:], radius)
+    probe, known, wanted = (
+        fft.rfft2(slopes, grid) for slopes in (weight * edges, edges, _slopes(picture))
+    )
+    power = (probe.conj() * known).real.sum(0)
+    power += _RIDGE * power.mean()
+    normal = _about_origin(inverse(power + 0j, grid), 2 * radius)
+    target = _about_origin(inverse((probe.conj() * wanted).sum(0), grid), radius)
+    found = _without_strays(_non_negative(normal, target, kernel))
+    return np.asarray(found / found.sum()) if found.any() else kernel
+
+
+def tidied(kernel: Array) -> Array:
+    """Return it non-negative and of unit sum, with its centroid in the middle pixel."""
+    light = np.maximum(kernel, 0)
+    shift = np.rint(len(light) // 2 - np.array(ndimage.center_of_mass(light)))
+    centred: Array = ndimage.shift(light, shift, order=0)
+    return np.asarray(centred / centred.sum())
+
+
+def enlarged(kernel: Array, factor: float, margin: int) -> Array:
+    """Return it on pixels finer by `factor`, in an array that leaves this margin about it."""
+    middle = len(kernel) // 2
+    radius = int(np.ceil(factor * abs(np.argwhere(kernel) - middle).max())) + margin
+    places = np.indices((2 * radius + 1,) * 2, float)
+    finer: Array = ndimage.map_coordinates(kernel, (places - radius) / factor + middle, order=1)
+    return np.asarray(finer / finer.sum())
+
+
+def _slopes(image: Array) -> Array:
+    return np.stack([np.diff(image, axis=0)[:, 1:], np.diff(image, axis=1)[1:]])
+
+
+def _clear_edges(scene: Array) -> Array:
+    """Fade the weak gradients, and those of thin lines, which pass for a kernel without blur."""
+    slopes = _slopes(scene)
+    size = np.hypot(*slopes)
+    together = np.hypot(*ndimage.uniform_filter(slopes, (1, 5, 5)))
+    merit = size**2 * together / (ndimage.uniform_filter(size, 5) + 1e-3)
+    edges: Array = slopes * (merit / (merit + merit.mean() + 1e-12))
+    return edges
+
+
+def _inward(seen: Array, radius: int) -> Array:
+    """Weigh down the edges whose blur leaves the frame, or falls on bad pixels."""
+    lines = []
+    for n in seen.shape:
+        depth = np.minimum(np.arange(n), np.arange(n)[::-1]) / radius
+        lines.append(np.clip((4 * depth - 1) / 3, 0, 1).astype(seen.dtype))
+    weight: Array = np.outer(*lines)
+    if seen.min() < 1:
+        weight *= np.clip(ndimage.uniform_filter(seen, radius), 0, 1) ** 8
+    return weight
+
+
+def _about_origin(periodic: Array, radius: int) -> Array:
+    lags = np.arange(-radius, radius + 1)
+    return periodic.take(lags, 0, mode="wrap").take(lags, 1, mode="wrap")
+
+
+def _non_negative(normal: Array, target: Array, start: Array) -> Array:
+    """Solve ``normal * kernel = target`` by projected gradient steps with momentum."""
+    side = len(target)
+    grid = (fft.next_fast_len(len(normal), real=True),) * 2
+    gain = transfer(normal, grid, target.dtype).real
+    length = 1 / (gain.max() + 1e-30)
+    kernel = ahead = start.astype(target.dtype)
+    for step in range(_STEPS):
+        image = fft.irfft2(fft.rfft2(ahead, grid) * gain, grid)[:side, :side]
+        moved = np.maximum(ahead + length * (target - image), 0)
+        kernel, ahead = moved, moved + step / (step + 3) * (moved - kernel)
+    return kernel.astype(float)
+
+
+def _without_strays(kernel: Array) -> Array:
+    kernel = kernel * (kernel > _FAINT * kernel.max())
+    labels, _ = ndimage.label(kernel, np.ones((3, 3)))
+    shares = np.bincount(labels.ravel(), kernel.ravel())
+    kept: Array = kernel * (shares[labels] >= min(_STRAY * kernel.sum(), shares.max()))
+    return kept

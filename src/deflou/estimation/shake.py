@@ -1,0 +1,125 @@
+"""Find the free-form kernel of a shaken picture, from coarse to fine.
+
+At each scale, two steps take turns: guess a scene made of few, sharp edges, and regress the
+picture's gradients on that scene's. The constants were chosen on generated shakes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from deflou.calibration.survey import Survey
+from deflou.core.arrays import Array, Region, Shape
+from deflou.core.filling import smooth_fill
+from deflou.core.progress import track
+from deflou.estimation.cartoon import cartoon
+from deflou.estimation.kernels import enlarged, refitted, tidied
+
+_READ = 2048  # the side of the part of a larger picture that is looked at
+_WINDOW = 400  # the side of the part that is used at any one scale
+_COARSEST = 46  # pixels along the shorter side
+_STEP = 2**0.5
+_SHARP = (0.1, 0.8, 0.1)  # the first kernel, along each axis
+_ROUNDS = 5
+_MARGIN = 3  # pixels by which a kernel may outgrow its shape at the scale before
+_PRICES = (0.27, 0.013)  # of an edge, at the coarsest scale and the finest
+_USUAL_SLOPE = 0.025  # the squared gradient at which they hold, for a picture of variance 1
+_MOMENTUM = 0.3
+_STILL = 0.5  # a kernel whose variance is below this, in square pixels, is the lens's own softness
+_MISFIT = 0.2  # what a kernel's errors add to the data, as a share of their gradient
+
+
+@dataclass(frozen=True, eq=False)
+class Shake:
+    """The kernel, and the standard deviation that its errors add to the data."""
+
+    kernel: Array
+    misfit: float
+
+    @property
+    def verdict(self) -> str:
+        """What was found, in a sentence."""
+        if self.kernel.size == 1:
+            return "No shake was found, so the image was only denoised."
+        height, width = (np.ptp(along) + 1 for along in np.nonzero(self.kernel))
+        return (
+            f"A shake of {height} x {width} pixels was found in the image. "
+            "Its likely errors count as noise."
+        )
+
+
+def find_shake(surveys: Sequence[Survey]) -> Shake:
+    """Return the one kernel of the bands, which are a picture's colours."""
+    picture, bad = _grey(surveys)
+    unit = float(picture.std()) or 1.0
+    kernel = kernel_of(((picture - picture.mean()) / unit).astype(np.float32), bad)
+    if np.trace(spread_of(kernel)) < 2 * _STILL:
+        return Shake(np.ones((1, 1)), 0.0)
+    return Shake(kernel, _MISFIT * _slope(picture) ** 0.5)
+
+
+def kernel_of(picture: Array, bad: Array) -> Array:
+    """Return the kernel of a picture of variance 1, whose `bad` pixels hold a guess."""
+    count = max(int(np.ceil(np.log(min(picture.shape) / _COARSEST) / np.log(_STEP))), 0)
+    kernel = np.pad(np.outer(_SHARP, _SHARP), _MARGIN)
+    levels = list(
+        zip(range(count, -1, -1), np.geomspace(*_PRICES[::-1], count + 1)[::-1], strict=True)
+    )
+    for level, price in track(levels, "Finding the shake"):
+        scale = _STEP**-level
+        small, seen = _shrunk(picture, scale), 1 - _shrunk(bad.astype(np.float32), scale)
+        window = _busiest(small, seen, max(_WINDOW, 5 * len(kernel)))
+        small, seen = small[window], seen[window]
+        price *= (_slope(small) * scale / _USUAL_SLOPE) ** 0.4
+        for turn in range(_ROUNDS, 0, -1):
+            new = refitted(kernel, cartoon(small, kernel, float(price)), small, seen)
+            ahead = new + _MOMENTUM * (new - kernel) * (turn > 1)
+            kernel = tidied(ahead)
+        if level:
+            kernel = enlarged(kernel, _STEP, _MARGIN + len(kernel) // 8)
+    return enlarged(kernel, 1, 0)
+
+
+def spread_of(kernel: Array) -> Array:
+    """Return the covariance of a kernel's light."""
+    places = np.indices(kernel.shape).reshape(2, -1)
+    return np.asarray(np.cov(places, aweights=kernel.ravel(), ddof=0))
+
+
+def _grey(surveys: Sequence[Survey]) -> tuple[Array, Array]:
+    """Return the mean of the colours in the middle of the picture, and mark its bad pixels."""
+    starts = (max(n - _READ, 0) // 2 for n in surveys[0].shape)
+    region = tuple(
+        slice(a, min(a + _READ, n)) for a, n in zip(starts, surveys[0].shape, strict=True)
+    )
+    colours, marks = zip(*(survey.read(region) for survey in surveys), strict=True)
+    bad = np.any(marks, 0)
+    grey = np.mean(np.where(bad, 0, colours), 0, float)
+    return (smooth_fill(grey, bad) if bad.any() and not bad.all() else grey), bad
+
+
+def _shrunk(values: Array, scale: float) -> Array:
+    if scale == 1:
+        return values
+    smooth = ndimage.gaussian_filter(values, 0.4 * (scale**-2 - 1) ** 0.5, truncate=3)
+    return np.asarray(ndimage.zoom(smooth, scale, order=1, grid_mode=True, mode="nearest"))
+
+
+def _slope(picture: Array) -> float:
+    return sum(float(np.mean(np.diff(picture, axis=axis) ** 2)) for axis in (0, 1))
+
+
+def _busiest(picture: Array, seen: Array, side: int) -> Region:
+    """Return the window with the most edges, in both directions."""
+    sides: Shape = tuple(min(n, side) for n in picture.shape)
+    if sides == picture.shape:
+        return (slice(None),) * 2
+    interest = np.ones(())
+    for slope in np.gradient(picture):
+        cells = (abs(slope) * seen)[::2, ::2]
+        interest = interest * ndimage.uniform_filter(cells, np.array(sides) // 2, mode="constant")
+    middle = 2 * np.array(np.unravel_index(interest.argmax(), interest.shape))
+    corner = np.clip(middle - np.array(sides) // 2, 0, np.subtract(picture.shape, sides))
+    return tuple(map(slice, corner, corner + sides, strict=True))
