@@ -106,6 +106,13 @@ class Opened:
         return "".join(spatial).replace("Q", "Z")
 
     @property
+    def voxel(self) -> list[float]:
+        """The lengths of a pixel's sides; all 1, unless the file states each in one unit."""
+        steps = [self.file.steps.get(letter, _UNKNOWN_STEP) for letter in self.band_axes]
+        have_one_unit = len({step.unit for step in steps}) == 1
+        return [step.size if have_one_unit else 1.0 for step in steps]
+
+    @property
     def oversampling(self) -> Oversampling:
         """The PSFs' oversampling as stated, or else from the pixel sizes."""
         if self.stated_oversampling is not None:

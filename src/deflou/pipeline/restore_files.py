@@ -124,7 +124,7 @@ class Restorer:
         outcome = outputs.finish(
             outcome,
             lambda: report.restoration_page(
-                Restoration.of(job.central), short_name(name), flip, job
+                Restoration.of(job.central), short_name(name), flip, job, opened.voxel
             ),
         )
         if gathered.check is not None:  # the report has a verdict of its own

@@ -35,11 +35,18 @@ def flat(values: Array) -> Array:
     return strongest_along(values, 0) if values.ndim == 3 else values
 
 
+def limits(values: Array) -> tuple[float, float]:
+    """Return the values that become black and white. A few pixels may lie beyond them."""
+    finite = thinned(values[np.isfinite(values)]).astype(float)
+    low, high = np.quantile(finite, (0.005, 0.9995)).tolist() if len(finite) else (0.0, 1.0)
+    return low, high if high > low else low + (abs(low) or 1)
+
+
 def stretch(values: Array) -> Stretch:
     """Map values to greys: linearly, unless most are dark, when faint and bright must both show."""
-    finite = thinned(values[np.isfinite(values)]).astype(float)
-    low, middle, high = np.quantile(finite, (0.005, 0.5, 0.9995)) if len(finite) else (0, 0, 1)
-    high = high if high > low else low + (abs(low) or 1)
+    low, high = limits(values)
+    finite = thinned(values[np.isfinite(values)])
+    middle = float(np.median(finite)) if len(finite) else low
     if middle - low > 0.1 * (high - low):
         return lambda x: (x - low) / (high - low)
     knee = max(3 * (middle - low), 0.004 * (high - low))

@@ -17,13 +17,23 @@ class Picture(NamedTuple):
     wide: bool = False
 
 
+class Slider(NamedTuple):
+    """Two pictures of one size; `aspect` is their true width over their height."""
+
+    title: str
+    caption: str
+    before: Picture
+    after: Picture
+    aspect: float
+
+
 @dataclass
 class Page:
-    """`slider` holds two pictures of one size, and `comparisons` the summaries of selections."""
+    """`comparisons` holds the summaries of selections."""
 
     title: str
     verdicts: Sequence[str] = ()
-    slider: tuple[Picture, Picture] | None = None
+    sliders: list[Slider] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     comparisons: Sequence[Summary] = ()
 

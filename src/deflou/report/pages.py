@@ -11,16 +11,9 @@ from deflou.core.grid import squared_length
 from deflou.evidence.periodogram import Periodogram
 from deflou.evidence.scores import Selection, Summary
 from deflou.measurement.observation import Observation
-from deflou.report.figures import (
-    bare_picture,
-    first_channel,
-    flat,
-    gallery,
-    lines_picture,
-    map_picture,
-    stretch,
-)
-from deflou.report.page import Page, Picture
+from deflou.report import sliders
+from deflou.report.figures import first_channel, flat, gallery, lines_picture, map_picture
+from deflou.report.page import Page, Picture, Slider
 from deflou.restoration.job import Job
 from deflou.restoration.result import Restoration
 from deflou.separation.separation_result import Separation
@@ -31,21 +24,17 @@ Summaries = Sequence[Summary]
 _SIGNIFICANCE = "The residual smoothed to its most telling scale. Noise alone seldom passes 5."
 
 
-def _slider(
-    a: Array, b: Array, titles: Sequence[str], caption: str, flip: bool = False
-) -> tuple[Picture, Picture]:
-    norm = stretch(a)
-    first, second = (
-        Picture(t, caption, bare_picture(x, norm, flip))
-        for t, x in zip(titles, (a, b), strict=True)
-    )
-    return first, second
-
-
 def restoration_page(
-    result: Restoration, name: str, flip: bool = False, whole: Job | None = None
+    result: Restoration,
+    name: str,
+    flip: bool = False,
+    whole: Job | None = None,
+    voxel: Sequence[float] = (1, 1, 1),
 ) -> Page:
-    """Describe a restoration, which may be of the central part of the job `whole`."""
+    """Describe a restoration, which may be of the central part of the job `whole`.
+
+    `voxel` holds the lengths of a pixel's sides, in any one unit.
+    """
     job, check = result.job, result.check()
     axes = job.image.channel_axes
     ndim = len(job.image.band_shape)
@@ -54,22 +43,14 @@ def restoration_page(
         verdicts.append(f"The pictures and this check cover the central {job.image.shape} pixels.")
     page = Page(f"Restoration of {name}", verdicts, comparisons=(whole or job).summaries())
     pair = [job.image.pixels.read().flattened.astype(float), np.asarray(host(result.image))]
-    caption = "Both have one stretch. Violet pixels have no value."
-    if ndim == 2 and job.image.channel_shape == (3,):
-        before, after = (np.moveaxis(x, axes[0], -1) for x in pair)
-    else:
-        before, after = (flat(first_channel(x, axes)) for x in pair)
-        if axes:
-            caption += " The first channel is shown."
-        if ndim == 3:
-            caption += " The volume is projected."
     if ndim == 1:
+        before, after = (first_channel(x, axes) for x in pair)
         pixels = np.arange(len(before))
         lines = {"observed": (pixels, before), "restored": (pixels, after)}
         png = lines_picture(lines, ("pixel", "value"), log=False)
         page.pictures.append(Picture("Before and after", "", png))
     else:
-        page.slider = _slider(before, after, ("observed", "restored"), caption, flip)
+        page.sliders = _before_and_after(pair, axes, flip, voxel)
     page.pictures += _maps(result, check.map, flip)
     if job.plans[0].noise is not None:
         caption = "Where the data sink to the residual, the restoration has no detail from them."
@@ -77,6 +58,25 @@ def restoration_page(
         png = _spectra({title: first_channel(np.asarray(x), axes) for title, x in layers.items()})
         page.pictures.append(Picture("Spectrum", caption, png))
     return page
+
+
+def _before_and_after(
+    pair: Sequence[Array], axes: Sequence[int], flip: bool, voxel: Sequence[float]
+) -> list[Slider]:
+    """Show a picture in its colours, and otherwise each channel of the first frame."""
+    if not axes:
+        return sliders.of_band(pair, "", flip, voxel)
+    *frames, channel_axis = axes
+    pair = [first_channel(values, frames) for values in pair]
+    channel_axis -= len(frames)
+    count = pair[0].shape[channel_axis]
+    if pair[0].ndim == 3 and count == 3:
+        return [sliders.of_colours(pair, channel_axis, flip)]
+    found = []
+    for number in range(count):
+        band = [values.take(number, channel_axis) for values in pair]
+        found += sliders.of_band(band, f"Channel {number},", flip, voxel)
+    return found
 
 
 def _maps(result: Restoration, significance: Array, flip: bool) -> list[Picture]:
@@ -135,7 +135,7 @@ def selection_page(name: str, image: Array, comparisons: Summaries) -> Page:
     return Page(
         f"Models of {name}",
         verdicts,
-        None,
+        [],
         [Picture("Image", "", gallery([{"": image}]))],
         comparisons,
     )
@@ -145,7 +145,7 @@ def comparison_page(names: Sequence[str], a: Array, b: Array, found: Comparison)
     page = Page(f"{names[0]} against {names[1]}", [found.verdict])
     a, b = flat(a), flat(b)
     if a.shape == b.shape and a.ndim == 2:
-        page.slider = _slider(a, b, names, "The first channels, in one stretch.")
+        page.sliders.append(sliders.slider([a, b], names, "The first channels"))
     else:
         page.pictures.append(Picture("Images", "", gallery([{"first": a, "second": b}])))
     page.pictures.append(
@@ -163,7 +163,7 @@ def check_page(name: str, strongest: Array, found: ResidualCheck, comparisons: S
         map_picture(strongest, "standard deviations", True),
     )
     others = [f"Also {finding} (p = {finding.p_value:.2g})." for finding in found.findings[1:5]]
-    return Page(f"Residual check of {name}", [found.verdict, *others], None, [picture], comparisons)
+    return Page(f"Residual check of {name}", [found.verdict, *others], [], [picture], comparisons)
 
 
 def separation_page(result: Separation, names: Sequence[str], bands: Array | None = None) -> Page:
