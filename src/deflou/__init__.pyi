@@ -4,6 +4,7 @@ from . import spectra as spectra
 from .checking.comparing import compare as compare
 from .checking.comparing import compare_all as compare_all
 from .checking.residuals import check_residual as check_residual
+from .combination.combining import combine as combine
 from .core.errors import ConvergenceWarning as ConvergenceWarning
 from .core.errors import InputError as InputError
 from .evidence.levels import LevelPrior as LevelPrior

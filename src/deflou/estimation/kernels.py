@@ -5,9 +5,12 @@ from scipy import fft, ndimage
 
 from deflou.core.arrays import Array
 from deflou.core.gains import transfer
-from deflou.core.grid import inverse
+from deflou.core.grid import frequencies, inverse, squared_length
 
-_RIDGE = 0.08  # of the scene's mean power; it keeps a kernel from breaking into dots
+# Of the scene's mean power; they keep a kernel from breaking into dots.
+_RIDGE, _SMOOTHNESS = 0.04, 0.36
+_SOFTNESS = 0.35  # pixels; a real edge is this much softer than a step, without any shake
+_SPARSITY = 0.1  # the price of light far from the kernel's bright parts
 _STEPS = 25
 _FAINT = 0.04  # of a kernel's peak, below which it is taken for noise
 _STRAY = 0.05  # the share of the light below which a separate island is
@@ -18,14 +21,23 @@ def refitted(kernel: Array, scene: Array, picture: Array, seen: Array) -> Array:
     radius = len(kernel) // 2
     edges = _clear_edges(scene)
     grid = tuple(fft.next_fast_len(n + 2 * radius, real=True) for n in picture.shape)
-    weight = _inward(seen[1:, 1:], radius)
+    weight = _inward(seen[1:, 1:], radius) * _curvedness(edges)
     probe, known, wanted = (
         fft.rfft2(slopes, grid) for slopes in (weight * edges, edges, _slopes(picture))
     )
     power = (probe.conj() * known).real.sum(0)
-    power += _RIDGE * power.mean()
-    normal = _about_origin(inverse(power + 0j, grid), 2 * radius)
-    target = _about_origin(inverse((probe.conj() * wanted).sum(0), grid), radius)
+    level = power.mean() + 1e-30
+    # A few strong directions would otherwise decide the kernel, and slow the search for it.
+    smooth = ndimage.uniform_filter(abs(power), max(3, grid[0] // 16), mode=("wrap", "reflect"))
+    whitening = (1 + smooth / level) ** -0.5
+    squares = squared_length(frequencies(grid, picture.dtype))
+    softening = np.exp(-2 * (np.pi * _SOFTNESS) ** 2 * squares)
+    power = power * softening**2 + level * (_RIDGE + _SMOOTHNESS * squares)
+    cross = (probe.conj() * wanted).sum(0) * softening
+    normal = _about_origin(inverse(power * whitening + 0j, grid), 2 * radius)
+    target = _about_origin(inverse(cross * whitening, grid), radius)
+    near = ndimage.gaussian_filter(kernel, 0.7)
+    target -= _SPARSITY * normal.max() * kernel.max() / (1 + near / (0.15 * near.max()))
     found = _without_strays(_non_negative(normal, target, kernel))
     return np.asarray(found / found.sum()) if found.any() else kernel
 
@@ -38,10 +50,11 @@ def tidied(kernel: Array) -> Array:
     return np.asarray(centred / centred.sum())
 
 
-def enlarged(kernel: Array, factor: float, margin: int) -> Array:
-    """Return it on pixels finer by `factor`, in an array that leaves this margin about it."""
+def enlarged(kernel: Array, factor: float, margin: int, largest: int) -> Array:
+    """Return it on pixels finer by `factor`, with a margin about it, up to a `largest` radius."""
     middle = len(kernel) // 2
     radius = int(np.ceil(factor * abs(np.argwhere(kernel) - middle).max())) + margin
+    radius = min(radius, largest)
     places = np.indices((2 * radius + 1,) * 2, float)
     finer: Array = ndimage.map_coordinates(kernel, (places - radius) / factor + middle, order=1)
     return np.asarray(finer / finer.sum())
@@ -59,6 +72,15 @@ def _clear_edges(scene: Array) -> Array:
     merit = size**2 * together / (ndimage.uniform_filter(size, 5) + 1e-3)
     edges: Array = slopes * (merit / (merit + merit.mean() + 1e-12))
     return edges
+
+
+def _curvedness(edges: Array) -> Array:
+    """Weigh down long, straight edges, along which a kernel could spread unseen."""
+    down, across = edges
+    products = np.stack([down**2, across**2, down * across])
+    first, second, mixed = ndimage.uniform_filter(products, (1, 11, 11))
+    coherence = np.hypot(first - second, 2 * mixed) / (first + second + 1e-12)
+    return np.asarray(np.maximum(1 - 0.8 * coherence**2, 0))
 
 
 def _inward(seen: Array, radius: int) -> Array:

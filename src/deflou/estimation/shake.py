@@ -19,13 +19,15 @@ from deflou.estimation.kernels import enlarged, refitted, tidied
 
 _READ = 2048  # the side of the part of a larger picture that is looked at
 _WINDOW = 400  # the side of the part that is used at any one scale
-_COARSEST = 46  # pixels along the shorter side
+_COARSEST = 64  # pixels along the shorter side
+_LONGEST = 1 / 14  # a kernel's radius, as a share of that side
+_LARGEST_RADIUS = 100
 _STEP = 2**0.5
 _SHARP = (0.1, 0.8, 0.1)  # the first kernel, along each axis
 _ROUNDS = 5
 _MARGIN = 3  # pixels by which a kernel may outgrow its shape at the scale before
-_PRICES = (0.27, 0.013)  # of an edge, at the coarsest scale and the finest
-_USUAL_SLOPE = 0.025  # the squared gradient at which they hold, for a picture of variance 1
+_PRICE, _DEARER = 0.013, 9.0  # of an edge at the finest scale, and its factor at the coarsest
+_USUAL_SLOPE = 0.025  # the squared gradient at which that holds, for a picture of variance 1
 _MOMENTUM = 0.3
 _STILL = 0.5  # a kernel whose variance is below this, in square pixels, is the lens's own softness
 _MISFIT = 0.2  # what a kernel's errors add to the data, as a share of their gradient
@@ -62,24 +64,22 @@ def find_shake(surveys: Sequence[Survey]) -> Shake:
 
 def kernel_of(picture: Array, bad: Array) -> Array:
     """Return the kernel of a picture of variance 1, whose `bad` pixels hold a guess."""
-    count = max(int(np.ceil(np.log(min(picture.shape) / _COARSEST) / np.log(_STEP))), 0)
-    kernel = np.pad(np.outer(_SHARP, _SHARP), _MARGIN)
-    levels = list(
-        zip(range(count, -1, -1), np.geomspace(*_PRICES[::-1], count + 1)[::-1], strict=True)
-    )
-    for level, price in track(levels, "Finding the shake"):
+    count = max(round(np.log(min(picture.shape) / _COARSEST) / np.log(_STEP)), 0)
+    kernel = np.pad(np.outer(_SHARP, _SHARP), _MARGIN - 1)
+    for level in track(range(count, -1, -1), "Finding the shake"):
         scale = _STEP**-level
         small, seen = _shrunk(picture, scale), 1 - _shrunk(bad.astype(np.float32), scale)
+        if level < count:
+            largest = min(int(np.ceil(_LONGEST * min(small.shape))), _LARGEST_RADIUS)
+            kernel = enlarged(kernel, _STEP, _MARGIN, largest)
         window = _busiest(small, seen, max(_WINDOW, 5 * len(kernel)))
         small, seen = small[window], seen[window]
+        price = _PRICE * _DEARER ** (level / max(count, 1))
         price *= (_slope(small) * scale / _USUAL_SLOPE) ** 0.4
         for turn in range(_ROUNDS, 0, -1):
-            new = refitted(kernel, cartoon(small, kernel, float(price)), small, seen)
-            ahead = new + _MOMENTUM * (new - kernel) * (turn > 1)
-            kernel = tidied(ahead)
-        if level:
-            kernel = enlarged(kernel, _STEP, _MARGIN + len(kernel) // 8)
-    return enlarged(kernel, 1, 0)
+            new = refitted(kernel, cartoon(small, kernel, price + 1e-6), small, seen)
+            kernel = tidied(new + _MOMENTUM * (new - kernel) * (turn > 1))
+    return enlarged(kernel, 1, 0, len(kernel))
 
 
 def spread_of(kernel: Array) -> Array:

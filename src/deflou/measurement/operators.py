@@ -12,7 +12,7 @@ import numpy as np
 
 from deflou.core import grid as fourier
 from deflou.core.arrays import Array, Precision, Shape, beside, precision_of
-from deflou.core.gains import transfer
+from deflou.core.gains import squared, transfer
 from deflou.core.grid import Frame
 from deflou.psf import Grid
 
@@ -172,6 +172,57 @@ def _principal(nodes: Array) -> tuple[Array, Array]:
 def blur_of(psf: Array, grid: Grid | None, frame: Frame) -> Operator:
     """Return the operator of a PSF, or of the grid that it stands for."""
     return Blur(psf, frame) if grid is None else VaryingBlur(grid, Blur(psf, frame), frame)
+
+
+@dataclass(frozen=True, eq=False)
+class SampledBlurs(Operator):
+    """From a plane to a stack of frames: each has its own kernel, and keeps every few pixels.
+
+    The frames are periodic, and coarser than the grid by a whole factor.
+    """
+
+    kernels: Sequence[Array]
+    shares: Array
+    frame: Frame
+    _gains: dict[Precision, Array] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def upsample(self) -> int:
+        """How many of the grid's pixels span one of a frame's."""
+        return self.frame.grid[0] // self.frame.shape[0]
+
+    def forward(self, scene: Array) -> Array:
+        modes, step = fourier.forward(scene, 2), self.upsample
+        frames = (fourier.inverse(gain * modes, self.frame.grid) for gain in self._in(scene))
+        return np.array([frame[::step, ::step] for frame in frames])
+
+    def adjoint(self, data: Array) -> Array:
+        return fourier.inverse(self.to_modes(data), self.frame.grid)
+
+    def to_modes(self, data: Array) -> Array:
+        spread = np.zeros(self.frame.grid, data.dtype)
+
+        def modes(gain: Array, frame: Array) -> Array:
+            spread[:: self.upsample, :: self.upsample] = frame
+            return np.asarray(gain.conj() * fourier.forward(spread, 2))
+
+        return reduce(np.add, map(modes, self._in(data), data, strict=True))
+
+    def circulant(self, grid: Shape, dtype: Precision) -> Array:
+        """Return the root of the frames' mean squared gain, each with its share."""
+        powers = [squared(transfer(kernel, grid, dtype)) for kernel in self.kernels]
+        return np.sqrt(np.tensordot(self.shares.astype(dtype), powers, 1))
+
+    def magnitude(self) -> SampledBlurs:
+        return replace(self, kernels=[abs(kernel) for kernel in self.kernels])
+
+    def _in(self, like: Array) -> Array:
+        dtype = precision_of(like)
+        if dtype not in self._gains:
+            self._gains[dtype] = np.array(
+                [transfer(x, self.frame.grid, dtype) for x in self.kernels]
+            )
+        return self._gains[dtype]
 
 
 @dataclass(frozen=True, eq=False)

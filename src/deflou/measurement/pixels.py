@@ -197,7 +197,10 @@ def _refuse_negative(values: Array, bad: Array, name: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Checked input: its pixels, which axes are channels, its device, units and sky coordinates."""
+    """Checked input: its pixels, which axes are channels, its device, units and sky coordinates.
+
+    Those coordinates, and the unit of flux, belong to pixels that are larger by `upsample`.
+    """
 
     pixels: Pixels
     channel_axes: tuple[int, ...]
@@ -205,6 +208,7 @@ class Image:
     device: Array | None = None
     exposure_unit: object = None
     celestial: WCS | None = None
+    upsample: int = 1
 
     @property
     def shape(self) -> Shape:

@@ -221,16 +221,24 @@ def _binned(psf: Array, oversampling: Oversampling, notes: list[str]) -> Array:
         )
     if (factors == 1).all():
         return psf
-    from scipy.interpolate import CubicSpline
-
     for axis, factor in enumerate(np.broadcast_to(factors, psf.ndim)):
         n = psf.shape[axis]
         radius = int(np.ceil((n // 2 + 0.5) / factor - 0.5))
-        edges = np.clip(n // 2 + 0.5 + factor * (np.arange(-radius, radius + 2) - 0.5), 0, n)
-        light = np.cumulative_sum(psf, axis=axis, include_initial=True)
-        psf = np.diff(CubicSpline(np.arange(n + 1), light, axis)(edges), axis=axis)
+        edges = factor * (np.arange(-radius, radius + 2) - 0.5)
+        psf = light_between(psf, axis, edges[:-1], edges[1:])
     notes.append(f"The PSF was binned to the image's pixels, by {_text(factors)[1:-1]}.")
     return psf
+
+
+def light_between(psf: Array, axis: int, low: Array, high: Array) -> Array:
+    """Sum the light between each pair of distances from the origin, along one axis."""
+    from scipy.interpolate import CubicSpline  # which takes a while to import
+
+    n = psf.shape[axis]
+    total = np.cumulative_sum(psf, axis=axis, include_initial=True)
+    up_to = CubicSpline(np.arange(n + 1), total, axis)
+    first, last = (up_to(np.clip(n // 2 + 0.5 + x, 0, n)) for x in (low, high))
+    return np.asarray(last - first)
 
 
 def stacked(psfs: Sequence[Array]) -> Array:

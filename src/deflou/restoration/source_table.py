@@ -59,9 +59,12 @@ def table_of(parts: Sequence[Rows], image: Image, flux_unit: object) -> Table:
     table = Table({name: column[order] for name, column in rows.items()})
     if not image.channel_axes:
         table.remove_column("channel")
+    for name in ("flux", "flux_std"):
+        table[name] /= image.upsample**2
     table["flux"].unit = table["flux_std"].unit = flux_unit
     if image.celestial is not None:
-        table["ra"], table["dec"] = sky_coordinates(image.celestial, table["y"], table["x"])
+        y, x = ((table[axis] + 0.5) / image.upsample - 0.5 for axis in "yx")
+        table["ra"], table["dec"] = sky_coordinates(image.celestial, y, x)
         table["ra"].unit = table["dec"].unit = "deg"
     return table
 

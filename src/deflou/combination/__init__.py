@@ -1,0 +1,1 @@
+"""Several exposures of one scene, brought into one."""
