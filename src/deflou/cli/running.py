@@ -1,10 +1,9 @@
 """Carry out a command's work, on one file or on many, and say how it went."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from deflou.cli import terminal
 from deflou.cli.options import Results
@@ -40,7 +39,7 @@ def run_one(
     def work(outputs: Outputs) -> Outcome:
         outcome = restorer.run(name, targets, replace(outputs, clip=clip, uint16=uint16))
         if uint16:
-            outcome.notes.append(sixteen_bits.convert([targets.image]))
+            _in_sixteen_bits([outcome])
         return outcome
 
     run(work, results)
@@ -65,6 +64,8 @@ def run_each(
     done: dict[str, Outcome | str] = {}
     with terminal.progress_bars():
         for name, file in track(list(zip(names, files, strict=True)), "Files"):
+            if batch.is_done(name, done.values()):
+                continue
             report = results.report and results.report / f"{file}.html"
             work = partial(restorer.run, name, batch.targets_in(folders, file))
             others = set(names) - {name}
@@ -77,7 +78,7 @@ def run_each(
                 terminal.complain(error if names_its_file else f"{name}: {error}")
                 done[name] = str(error)
         if uint16:
-            _in_sixteen_bits(done.values(), [folders.image / file for file in files])
+            _in_sixteen_bits([each for each in done.values() if isinstance(each, Outcome)])
     if results.json:
         terminal.print_json([{"input": name} | _as_json(each) for name, each in done.items()])
     else:
@@ -86,10 +87,9 @@ def run_each(
         raise InputError(f"{failed} of {len(done)} files failed")
 
 
-def _in_sixteen_bits(results: Iterable[Outcome | str], paths: Sequence[Path]) -> None:
-    good = {path: x for path, x in zip(paths, results, strict=True) if isinstance(x, Outcome)}
-    note = sixteen_bits.convert(list(good))
-    for outcome in good.values():
+def _in_sixteen_bits(outcomes: Sequence[Outcome]) -> None:
+    note = sixteen_bits.convert([outcome.image for outcome in outcomes if outcome.image])
+    for outcome in outcomes:
         outcome.notes.append(note)
 
 

@@ -77,8 +77,10 @@ class ImageFile:
         The file's free text, such as ImageJ's Info.
     notes : tuple of str
         Doubts about the file.
-    display, attached, members
-        What only an output of the same format can keep; and the files of a set.
+    display, attached
+        What only an output of the same format can keep.
+    members, companion
+        The files of an OME set that hold the pixels, and another that describes them.
     """
 
     data: Array
@@ -102,6 +104,7 @@ class ImageFile:
     display: dict[str, dict[str, Any]] = field(default_factory=dict)
     attached: tuple[Attached, ...] = ()
     members: tuple[Path, ...] = ()
+    companion: Path | None = None
 
     def length(self, letter: str) -> int:
         """Return the length of the last axis with this letter, or 1 if there is none."""

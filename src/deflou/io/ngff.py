@@ -1,6 +1,6 @@
-"""OME-Zarr's attributes, as versions 0.1 to 0.5 of its specification give them."""
+"""OME-Zarr's attributes, as versions 0.1 to 0.6 of its specification give them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,8 +33,20 @@ def letters_of(image: Attributes) -> str:
 
 
 def _axes(image: Attributes) -> list[Attributes]:
+    """From version 0.6, they are those of the system that the levels are mapped into."""
     stated = image.get("axes", "tczyx")
+    if systems := image.get("coordinateSystems"):
+        target = image["datasets"][0][_TRANSFORMATIONS][0]["output"]
+        name = target if isinstance(target, str) else target["name"]
+        stated = {system["name"]: system["axes"] for system in systems}[name]
     return [{"name": axis} if isinstance(axis, str) else axis for axis in stated]
+
+
+def _transformations(image: Attributes) -> Iterator[Attributes]:
+    """Yield the finest level's, then those of all levels; from 0.6, those lead to other systems."""
+    shared = () if "coordinateSystems" in image else image.get(_TRANSFORMATIONS, ())
+    for each in (*image["datasets"][0].get(_TRANSFORMATIONS, ()), *shared):
+        yield from each["transformations"] if each["type"] == "sequence" else [each]
 
 
 def placed(file: ImageFile, attributes: Attributes) -> ImageFile:
@@ -42,7 +54,7 @@ def placed(file: ImageFile, attributes: Attributes) -> ImageFile:
     image = attributes["multiscales"][0]
     axes = _axes(image)
     scale, shift = np.ones(len(axes)), np.zeros(len(axes))
-    for each in (*image["datasets"][0].get(_TRANSFORMATIONS, ()), *image.get(_TRANSFORMATIONS, ())):
+    for each in _transformations(image):
         if "scale" in each:
             scale, shift = scale * each["scale"], shift * each["scale"]
         elif "translation" in each:
@@ -61,8 +73,12 @@ def placed(file: ImageFile, attributes: Attributes) -> ImageFile:
     channels = [
         Channel(x.get("label"), colour_of(x.get("color"))) for x in omero.get("channels", ())
     ]
+    notes = []
+    if "coordinateSystems" in image and image.get(_TRANSFORMATIONS):
+        notes.append("The file's further coordinate systems are not used, and no output has them.")
     return replace(
         file,
+        notes=tuple(notes),
         steps=steps,
         origin=origin,
         acquisition=Acquisition(channels=one_each(channels, file.length("C"))),

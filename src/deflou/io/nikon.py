@@ -1,5 +1,6 @@
 """Nikon's ND2."""
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -43,6 +44,9 @@ def _steps(file: nd2.ND2File) -> dict[str, Step]:
     for loop in file.experiment:
         if loop.type == "TimeLoop":
             found["T"] = step(loop.parameters.periodMs, "ms")
+        elif loop.type == "NETimeLoop":  # of several phases, which may differ in their pace
+            periods = {phase.periodMs for phase in loop.parameters.periods}
+            found["T"] = step(periods.pop(), "ms") if len(periods) == 1 else None
     return {letter: size for letter, size in found.items() if size}
 
 
@@ -50,14 +54,26 @@ def _acquisition(file: nd2.ND2File) -> Acquisition:
     stated = file.metadata.channels
     if not stated:
         return Acquisition()
+    _, *texts = re.split(r"Plane #\d+:", description := file.text_info.get("description", ""))
+    if len(texts) != len(stated):
+        texts = [description if len(stated) == 1 else ""] * len(stated)
     channels = []
-    for own in (each.channel for each in stated):
+    for each, text in zip(stated, texts, strict=True):
+        own = each.channel
         colour = own.color.r, own.color.g, own.color.b
-        lengths = positive(own.emissionLambdaNm), positive(own.excitationLambdaNm)
-        channels.append(Channel(own.name, colour, *lengths))
+        excitation = _excitation(positive(own.excitationLambdaNm), text)
+        channels.append(Channel(own.name, colour, positive(own.emissionLambdaNm), excitation))
     microscope = stated[0].microscope
     return Acquisition(
         positive(microscope.objectiveNumericalAperture),
         positive(microscope.immersionRefractiveIndex),
         one_each(channels, file.sizes.get("C", 1)),
     )
+
+
+def _excitation(stated: float | None, description: str) -> float | None:
+    """A filter of several bands states its first, so the lines that were on have the last word."""
+    lines = {float(line) for line in re.findall(r"ExW:\s*(\d+);[^\n]*; On", description)}
+    if not lines or stated in lines:
+        return stated
+    return lines.pop() if len(lines) == 1 else None

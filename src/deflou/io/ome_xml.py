@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
+from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -19,10 +20,17 @@ _MICROMETRE = "\N{MICRO SIGN}m"
 _OWN = "deflou"  # the namespace of the annotation that holds what the schema has no field for
 
 
-def images_of(root: Element) -> list[Element]:
-    """Return the images whose pixels lie in TIFF files."""
+def images_of(root: Element, folder: Path) -> list[Element]:
+    """Return the images that have pixels in the TIFF files at hand."""
+
+    def is_at_hand(block: Element) -> bool:
+        file = block.find("{*}UUID")
+        if file is None or file.text == root.get("UUID"):
+            return True
+        return (folder / file.get("FileName", "")).is_file()
+
     images = root.findall("{*}Image")
-    return [image for image in images if image.find("{*}Pixels/{*}TiffData") is not None]
+    return [x for x in images if any(map(is_at_hand, x.iterfind("{*}Pixels/{*}TiffData")))]
 
 
 def own_entries(root: Element) -> dict[str, str]:
@@ -31,9 +39,8 @@ def own_entries(root: Element) -> dict[str, str]:
     return {entry.get("K", ""): entry.text or "" for entry in found}
 
 
-def annotated(file: ImageFile, root: Element, number: int) -> ImageFile:
+def annotated(file: ImageFile, root: Element, image: Element) -> ImageFile:
     """Return the file with all that the XML says of this image."""
-    image = images_of(root)[number]
     pixels = image.find("{*}Pixels")
     assert pixels is not None
     sizes = {a: _quantity(pixels, key, _USUAL_UNITS[a]) for a, key in _SIZES.items()}

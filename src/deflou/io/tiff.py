@@ -1,6 +1,5 @@
-"""Read TIFF, with what ImageJ and OME say of it. tifffile reads past damage; this does not."""
+"""Read TIFF, with what ImageJ and OME say of it."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,39 +15,52 @@ from deflou.core.arrays import Array, Index
 from deflou.core.errors import InputError
 from deflou.io import imagej, ome_xml
 from deflou.io.image_file import ImageFile, blanked, kept_axes, values
+from deflou.io.tiff_damage import decoding_strictly, require_all_pages, require_all_planes
+from deflou.io.units import Step
 from deflou.measurement.pixels import computed
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 # tifffile's other letters, as for tiles, angles and lifetimes, are axes of separate images.
 _LETTERS = {**{letter: letter for letter in "XYZTCSQ"}, "I": "Q", "E": "C"}
 # For each orientation: whether to transpose, then the direction of the rows and of the columns.
 _UPRIGHT = {
-    2: (0, 1, -1),
-    3: (0, -1, -1),
-    4: (0, -1, 1),
-    5: (1, 1, 1),
-    6: (1, 1, -1),
-    7: (1, -1, -1),
+    2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1),
     8: (1, -1, 1),
-}
+}  # fmt: skip
+_MICROMETRES = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}  # in each ResolutionUnit
+_FINEST_PRINT = 20  # micrometres; a coarser resolution tells of a screen or a printer
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
-    path, companion = _with_companion(path)
+    first, companion = _with_companion(path)
     xml = None if companion is None else _xml_in(companion)
-    with TiffFile(path, omexml=xml) as tiff:
-        _require_all_pages(tiff)
+    with _opened(first, xml) as tiff:
+        require_all_pages(tiff)
         full = [i for i, s in enumerate(tiff.series) if not s.keyframe.is_reduced]
         paged = len(full) == len(tiff.pages) > 1 and len({tiff.series[i].shape for i in full}) == 1
         if hdu is None and paged and not tiff.is_ome:  # a stack that was saved plane by plane
             return _stack(tiff, path)
-        matches = full if hdu is None else [i for i in full if str(i) == str(hdu)]
+        if hdu is not None:
+            matches = [i for i in full if str(i) == str(hdu)]
+        else:  # of a set with a file for each position, the image in the file that was named
+            matches = [i for i in full if path.resolve() in _files_of(tiff.series[i])] or full
         if len(matches) != 1:
             choices = "; ".join(f"{i} {tiff.series[i].shape}" for i in full)
             raise InputError(f"choose one of its images with --hdu or FILE[N]: {choices}")
-        file = _series(tiff, path, matches[0], xml)
-        return replace(file, members=(*file.members, companion or path))
+        file = _series(tiff, first, matches[0], xml)
+        pixels = tuple(sorted(_files_of(tiff.series[matches[0]])))
+        return replace(file, members=pixels, companion=companion)
+
+
+def _opened(path: Path, xml: str | None) -> TiffFile:
+    """A file of Micro-Manager's is read by its OME-XML, as that has the scales and channels."""
+    return TiffFile(path, omexml=xml, is_mmstack=False)
+
+
+def _files_of(series: TiffPageSeries) -> set[Path]:
+    pages = series if series.is_multifile else [series.keyframe]
+    names = {page.parent.filehandle.path for page in pages if page is not None}
+    return {Path(name).resolve() for name in names}
 
 
 def _with_companion(path: Path) -> tuple[Path, Path | None]:
@@ -77,86 +89,72 @@ def _xml_in(path: Path) -> str | None:
         return tiff.ome_metadata
 
 
-def _require_all_pages(tiff: TiffFile) -> None:
-    """The chain of pages must end with an offset of zero."""
-    if not len(tiff.pages):
-        raise InputError("the file is cut short, or holds no image")
-    if (end := tiff.pages.next_page_offset) is not None and not tiff.is_scanimage:
-        tiff.filehandle.seek(end)
-        if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
-            raise InputError("the file is cut short, or its list of pages is damaged")
-    if tiff.ome_metadata:
-        root = ElementTree.fromstring(tiff.ome_metadata)
-        if len(ome_xml.images_of(root)) > sum(series.kind == "ome" for series in tiff.series):
-            raise InputError("its pages are not those that its OME-XML describes")
-
-
-def _require_all_planes(tiff: TiffFile, series: TiffPageSeries) -> None:
-    planes = series.size // series.keyframe.size
-    if planes < (tiff.imagej_metadata or {}).get("images", 1) // series.keyframe.samplesperpixel:
-        raise InputError("the file is cut short")
-    if series.dataoffset is not None:
-        if series.dataoffset + series.nbytes > tiff.filehandle.size:
-            raise InputError("the file is cut short")
-        return
-    for page in series:
-        if page is None:
-            raise InputError(f"some of its planes are missing{_lost_files(tiff)}")
-        ends = np.add(page.dataoffsets, page.databytecounts)
-        if ends.max() > page.parent.filehandle.size:
-            raise InputError(f"{page.parent.filename} is cut short")
-
-
-def _lost_files(tiff: TiffFile) -> str:
-    root = ElementTree.fromstring(tiff.ome_metadata or "<OME/>")
-    names = {each.attrib["FileName"] for each in root.iterfind(".//{*}UUID[@FileName]")}
-    lost = sorted(name for name in names if not Path(tiff.filehandle.dirname, name).exists())
-    return f", with the file {lost[0]}" if lost else ""
-
-
 def _stack(tiff: TiffFile, path: Path) -> ImageFile:
     first = tiff.series[0]
     for series in tiff.series:
-        _require_all_planes(tiff, series)
+        require_all_planes(tiff, series)
     if len({(series.dtype, series.keyframe.photometric) for series in tiff.series}) > 1:
         raise InputError("its pages are of several kinds; choose one with --hdu or FILE[N]")
     shape = (len(tiff.series), *first.shape)
-    data = values(path, shape, lambda: np.stack([series.asarray() for series in tiff.series]))
-    return _as_seen(tiff, first.keyframe, data, kept_axes("Q" + _letters(first.axes), shape))
+    data = values(path, shape, lambda: np.stack([_whole(series) for series in tiff.series]))
+    file = _as_seen(tiff, first.keyframe, data, kept_axes("Q" + _letters(first.axes), shape))
+    return _with_resolution(file, first.keyframe)
 
 
 def _series(tiff: TiffFile, path: Path, number: int, xml: str | None) -> ImageFile:
     series, page = tiff.series[number], tiff.series[number].keyframe
-    _require_all_planes(tiff, series)
+    require_all_planes(tiff, series)
     part = None
     if not (_is_palette(tiff, page) or _may_have_alpha(page) or _turn(page)):
-        if series.dataoffset is not None and not xml:
+        if series.dataoffset is not None and _files_of(series) == {path.resolve()} and not xml:
             part = partial(_mapped, path, number)
         elif find_spec("zarr"):  # through which tifffile decodes a part
             part = partial(_decoded, path, number, xml)
-    data = values(path, series.shape, series.asarray, part)
+    data = values(path, series.shape, partial(_whole, series), part)
     file = _as_seen(tiff, page, data, kept_axes(_letters(series.axes), series.shape))
     if series.kind == "ome":
         root = ElementTree.fromstring(tiff.ome_metadata or "")
-        paths = {Path(each.parent.filehandle.path) for each in series if each is not None}
-        file = replace(ome_xml.annotated(file, root, number), members=tuple(paths))
+        file = ome_xml.annotated(file, root, ome_xml.images_of(root, path.parent)[number])
         scale = ome_xml.own_entries(root)
         if "slope" in scale:
             line = partial(_on_line, float(scale["offset"]), float(scale["slope"]))
             file = replace(file, data=computed(line, file.data))
     elif tiff.imagej_metadata:
         file = imagej.described(file, tiff.imagej_metadata, page.resolution)
+    else:
+        file = _with_resolution(file, page)
     if "GDAL_NODATA" in page.tags and file.data.shape == data.shape:
         file = replace(file, data=blanked(file.data, data, page.nodata))
     return file
 
 
+def _with_resolution(file: ImageFile, page: TiffPage) -> ImageFile:
+    """Take the pixel's size from TIFF's own tags, unless those merely say how large to print."""
+    length = _MICROMETRES.get(page.resolutionunit, 0)
+    sizes = [length / count if count else 0 for count in page.resolution]
+    if not all(0 < size < _FINEST_PRINT for size in sizes):
+        return file
+    is_transposed = (turn := _turn(page)) and turn[0]
+    pairs = zip("YX" if is_transposed else "XY", sizes, strict=True)
+    return replace(file, steps={letter: Step(size, "um") for letter, size in pairs})
+
+
+def _whole(series: TiffPageSeries) -> Array:
+    with decoding_strictly():
+        return series.asarray(maxworkers=1)
+
+
 def _mapped(path: Path, series: int, index: Index) -> Array:
-    return tifffile.memmap(path, series=series, mode="r")[index]
+    return tifffile.memmap(path, series=series, mode="r", is_mmstack=False)[index]
 
 
 def _decoded(path: Path, series: int, xml: str | None, index: Index) -> Array:
-    return tifffile.imread(path, series=series, level=0, selection=index, omexml=xml)
+    from tifffile.zarr import zarr_selection
+
+    with _opened(path, xml) as tiff:
+        store = tiff.series[series].aszarr(level=0, maxworkers=1)
+        with decoding_strictly():
+            return zarr_selection(store, index)
 
 
 def _on_line(offset: float, slope: float, stored: Array) -> Array:

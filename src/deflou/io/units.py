@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from astropy.units import UnitBase
 
 # Spellings of ImageJ and of old FITS headers that astropy does not know.
-_SPELLINGS = {"sec": "s", "msec": "ms", "usec": "us", "nsec": "ns", "Å": "Angstrom"}
+_SPELLINGS = {
+    "sec": "s", "msec": "ms", "usec": "us", "nsec": "ns", "Å": "Angstrom",
+    "in": "2.54 cm", "inch": "2.54 cm", "inches": "2.54 cm",
+}  # fmt: skip
 
 
 class Step(NamedTuple):

@@ -31,6 +31,8 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
         return _with_own_attributes(_pixels(path, node, axes), node)
     attributes = cast(dict[str, Any], dict(node.attrs))  # JSON, as the file has it
     attributes = attributes.get("ome", attributes)
+    if "bioformats2raw.layout" in attributes and set(node) - {"OME"} == {"0"} and hdu is None:
+        return load(path, "0")
     if not attributes.get("multiscales"):
         raise InputError(f"choose one of its arrays with --hdu or FILE[NAME]: {', '.join(node)}")
     image = attributes["multiscales"][0]

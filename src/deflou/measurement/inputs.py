@@ -20,6 +20,10 @@ ImageLike = ArrayLike | Sliceable
 ChannelAxis = int | Sequence[int] | None
 
 _EXPONENTS = {"var": 1.0, "std": 2.0, "ivar": -1.0}  # the power that gives a variance
+_NOT_SPACE = {
+    "c", "ch", "channel", "channels", "band", "bands", "color", "colour", "rgb", "s", "wavelength",
+    "frequency", "freq", "stokes", "polarization", "t", "time", "frame", "p", "position",
+}  # fmt: skip
 
 
 # These describe astropy's classes, which are slow to import.
@@ -68,6 +72,8 @@ def checked_image(
     given = {kind: values for kind, values in kinds.items() if values is not None}
     if len(given) > 1:
         raise InputError("give only one of variance, std and inverse_variance")
+    if channel_axis is None:
+        channel_axis = _labelled_channels(image)
     image = unwrapped(image)
     unit = image.unit if isinstance(image, NDData | _Quantity) else None
     own_mask = _mask_of(image)
@@ -107,6 +113,13 @@ def checked_image(
     exposure_unit = exposure.unit if isinstance(exposure, NDData | _Quantity) else None
     checked = Image(pixels, axes, unit, device, exposure_unit).on_sky(celestial)
     return checked.without(own_mask)
+
+
+def _labelled_channels(image: ImageLike) -> list[int]:
+    """Return the axes that xarray's labels call channels or time, if an image remains."""
+    labels = [str(label).lower() for label in getattr(image, "dims", ())]
+    axes = [axis for axis, label in enumerate(labels) if label in _NOT_SPACE]
+    return axes if len(labels) - len(axes) >= 2 else []
 
 
 def own_psf(image: ImageLike) -> Array | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from deflou.core.errors import InputError
 from deflou.io.formats import FORMATS, split_hdu, suffix_of
+from deflou.pipeline.outcome import Outcome
 from deflou.pipeline.restore_files import Targets
 from deflou.pipeline.sixteen_bits import is_tiff
 
@@ -25,11 +26,18 @@ def images_in(names: Sequence[str], companions: Iterable[str | Path | None]) -> 
             images.append(name)
             continue
         visible = (path for path in sorted(Path(name).iterdir()) if not path.name.startswith("."))
-        found = [str(x) for x in visible if suffix_of(x) and x.resolve() not in skipped]
+        pixels = (path for path in visible if suffix_of(path) not in ("", ".companion.ome"))
+        found = [str(path) for path in pixels if path.resolve() not in skipped]
         if not found:
             raise InputError(f"the folder {name} holds no image to restore")
         images += found
     return images
+
+
+def is_done(name: str, results: Iterable[Outcome | str]) -> bool:
+    """Say whether this file belongs to a set that was restored as one image, under another name."""
+    sets = (each.members for each in results if isinstance(each, Outcome))
+    return any(len(members) > 1 and Path(name).resolve() in members for members in sets)
 
 
 def output_names(names: Sequence[str], as_tiff: bool = False) -> list[str]:

@@ -1,6 +1,8 @@
 """What a piece of work has to say."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from deflou.evidence.scores import Summary
 from deflou.similarity.findings import ResidualCheck
@@ -26,6 +28,8 @@ class Outcome:
         That of the residual check, which is among the notes too.
     row
         The cells of this work's row in the table of a batch, by the title of their column.
+    image, members
+        The file of the restored image, and those of a set that it was read from.
     """
 
     notes: list[str] = field(default_factory=list)
@@ -35,6 +39,8 @@ class Outcome:
     headline: str = ""
     verdict: str = ""
     row: dict[str, str] = field(default_factory=dict)
+    image: Path | None = None
+    members: Sequence[Path] = ()
 
     def add_check(self, check: ResidualCheck) -> None:
         """Add a check's verdict and its figures."""

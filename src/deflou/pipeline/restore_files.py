@@ -86,7 +86,7 @@ class Restorer:
     def _restore(self, name: str, targets: Targets, outputs: Outputs) -> Outcome:
         files, wants_table = self._layers(targets), self._wants_table(targets)
         opened = self.open(name)
-        outputs.claim(targets.paths, opened.file.members)
+        outputs.claim(targets.paths, [*opened.file.members, opened.file.companion])
         for path in files:
             writer_for(path).check(opened.file)
         if outputs.uint16:
@@ -99,7 +99,8 @@ class Restorer:
             require_blur([plan.model.psf for plan in job.plans])
         restated = Restated.of(replace(opened.file, unit=opened.scene_unit), job, outcome.notes)
         _sum_up(name, job, outcome)
-        identity = self._identity(name, sorted(opened.file.members))
+        outcome.image, outcome.members = targets.image, opened.file.members
+        identity = self._identity(name, opened.file.members)
         psfs = [f"that of {self.model}"] if self.model else opened.psf_names
         made = of_restoration(psfs, job.model)
         with ExitStack() as stack:
