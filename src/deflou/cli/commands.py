@@ -8,7 +8,7 @@ from typing import Annotated, cast
 
 from cyclopts import App, CycloptsError, Parameter
 
-from deflou.cli.options import Input, MappedInput, Output, Results, numbers, size_in_bytes
+from deflou.cli.options import Input, MappedInput, Output, Results, numbers, working_memory
 from deflou.core.choices import (
     BandUnit,
     Boundary,
@@ -28,7 +28,6 @@ app = App(
     result_action="return_value",
 )
 _INPUT, _MAPPED_INPUT, _RESULTS = Input(), MappedInput(), Results()
-_OWN_MEMORY = 300 << 20  # what Python and the libraries take of --max-memory
 
 
 @app.command
@@ -45,6 +44,7 @@ def restore(
     resolution: str | None = None,
     std_output: Path | None = None,
     residual_output: Path | None = None,
+    psf_output: Path | None = None,
     sources: Path | None = None,
     uncertainty: Annotated[bool, Parameter(negative="--no-uncertainty")] = True,
     clip: bool = False,
@@ -80,12 +80,14 @@ def restore(
         Write the uncertainty to this file too.
     residual_output
         Write the data less the result blurred again to this file.
+    psf_output
+        Write the PSF as it was used to this file; for several images, a folder.
     sources
         Write the table of point sources to this .csv or .ecsv file; for several images, a folder.
     uncertainty
         Put the uncertainty and the table of point sources in a FITS output.
     clip
-        Let a PNG output clip the values that it cannot hold.
+        Let a PNG or JPEG output clip the values that it cannot hold.
     uint16
         Write TIFF images of 16 bits. One recorded scale holds all values of all the images.
     max_memory
@@ -100,23 +102,79 @@ def restore(
 
     if not images:
         raise InputError("name at least one image to restore")
-    memory = None if max_memory is None else size_in_bytes(max_memory) - _OWN_MEMORY
-    if memory is not None and memory < 20 << 20:
-        raise InputError(f"--max-memory must be at least 320M, got {max_memory}")
     settings = Settings(
         prior=prior,
         noise=noise,
         boundary=boundary,
         data_term=data_term,
-        max_memory=memory,
+        max_memory=working_memory(max_memory),
         rng=results.seed,
     )
     restorer = Restorer(given.sources(), settings, model, uncertainty, scheduler, resolution)
-    targets = Targets(output, std_output, save_model, residual_output, sources)
+    targets = Targets(output, std_output, save_model, residual_output, sources, psf_output)
     if len(images) > 1 or is_folder(images[0]) or is_folder(output):
         run_each(restorer, images, targets, results, clip, uint16)
     else:
         run_one(restorer, images[0], targets, results, clip, uint16)
+
+
+@app.command
+def combine(
+    *frames: str,
+    output: Output,
+    given: Input = _INPUT,
+    shift: list[str] | None = None,
+    upsample: int = 1,
+    prior: str = "auto",
+    resolution: str | None = None,
+    std_output: Path | None = None,
+    psf_output: Path | None = None,
+    sources: Path | None = None,
+    max_memory: str | None = None,
+    results: Results = _RESULTS,
+) -> None:
+    """Restore one scene from several exposures, on the first one's field.
+
+    Parameters
+    ----------
+    frames
+        A cube, or one file per frame; PSFs, masks and noise maps are then repeated in that order.
+    output
+        A file, whose suffix sets the format.
+    shift
+        How far the scene has moved in a frame, as y,x in pixels; repeat it for every frame. By
+        default the shifts are found, starting from the files' coordinates.
+    upsample
+        How many of the result's pixels span one of a frame's, from 1 to 4.
+    prior
+        As for restore.
+    resolution
+        The FWHM of the Gaussian that each point becomes: in the result's pixels, or as 0.2arcsec.
+    std_output
+        Write the uncertainty to this file too.
+    psf_output
+        Write the PSF of the coadded frames to this file.
+    sources
+        Write the table of point sources to this .csv or .ecsv file.
+    max_memory
+        What the restoration may take, besides the frames themselves.
+    """
+    from deflou.cli.running import run
+    from deflou.pipeline.combine_files import FileCombiner
+    from deflou.pipeline.restore_files import Targets
+    from deflou.restoration.settings import Settings
+
+    if not frames:
+        raise InputError("name the frames to combine")
+    combiner = FileCombiner(
+        sources=[given.sources(number, len(frames)) for number in range(len(frames))],
+        settings=Settings(prior=prior, max_memory=working_memory(max_memory), rng=results.seed),
+        shifts=[numbers("--shift", each, float) for each in shift] if shift else None,
+        upsample=upsample,
+        resolution=resolution,
+    )
+    targets = Targets(output, std=std_output, sources=sources, psf=psf_output)
+    run(lambda outputs: combiner.run(frames, targets, outputs), results)
 
 
 @app.command

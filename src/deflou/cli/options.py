@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from deflou.pipeline.sources import Sources
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+_OWN_MEMORY = 300 << 20  # what Python and the libraries take of --max-memory
 
 
 @Parameter(name="*", group="Input")
@@ -24,9 +25,9 @@ class Input:
     Parameters
     ----------
     psf
-        A file; a family such as moffat:fwhm=3, or gaussian to have it fitted; stars; or none, to
-        denoise. Repeat it for one per channel. widefield or confocal alone takes the optics from
-        the file. By default, the beam or the PSF in a FITS file.
+        A file; a family such as moffat:fwhm=3, or gaussian to have it fitted; stars; blind, for
+        camera shake; or none, to denoise. Repeat it for one per channel. widefield or confocal
+        alone takes the optics from the file. By default, the beam or the PSF in a FITS file.
     mask
         A file that is not zero at bad pixels.
     bad_bits
@@ -113,14 +114,26 @@ class MappedInput(Input):
         The known background in each pixel, as a file or a number. The result is without it.
     exposure
         An exposure map or a flat field, as a file or a number. The result is per unit of it.
+    psf_grid
+        Rows and columns, such as 3x4: the PSF file holds the PSFs of such a grid, row by row, which
+        stand evenly from the first pixel to the last.
+    stars
+        A table with the columns y and x of the stars from which to build the PSF.
+    linear
+        Take the values of a JPEG or a PNG as they are, and undo no curve such as sRGB.
     """
 
     background: str | None = None
     exposure: str | None = None
+    psf_grid: str | None = None
+    stars: Path | None = None
+    linear: bool = False
 
     def sources(self, number: int = 0, files: int = 1) -> Sources:
         plain = super().sources(number, files)
-        return replace(plain, background=self.background, exposure=self.exposure)
+        grid = None if self.psf_grid is None else numbers("--psf-grid", self.psf_grid, int)
+        mapped = replace(plain, background=self.background, exposure=self.exposure)
+        return replace(mapped, psf_grid=grid, stars=self.stars, is_linear=self.linear)
 
 
 @Parameter(name="*", group="Results")
@@ -157,8 +170,13 @@ def numbers[Number: (int, float)](option: str, text: str, kind: type[Number]) ->
         raise InputError(f"{option} takes numbers with commas between them, got {text!r}") from None
 
 
-def size_in_bytes(text: str) -> int:
-    """Read a size such as 900M."""
+def working_memory(text: str | None) -> int | None:
+    """Read a size such as 900M, and return the bytes that it leaves for the work."""
+    if text is None:
+        return None
     if not (match := re.fullmatch(r"(\d+\.?\d*) ?([kmgt])i?b?", text.lower())):
         raise InputError(f"--max-memory takes a size such as 900M or 4G, got {text!r}")
-    return int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2])))
+    memory = int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2]))) - _OWN_MEMORY
+    if memory < 20 << 20:
+        raise InputError(f"--max-memory must be at least 320M, got {text}")
+    return memory

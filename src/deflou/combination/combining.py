@@ -109,6 +109,11 @@ class Exposures:
             notes.append(
                 f"{coadd.outliers:,} pixel(s) with light in one frame alone were left out."
             )
+        if upsample > 1:
+            area = upsample**2
+            notes.append(
+                f"The values are per pixel of the first frame: a flux is a sum over {area}."
+            )
         first = self.images[0]
         data = coadd.image.astype(result_type(first.pixels.data.dtype))
         image = checked_image(data, variance=coadd.variance, saturation=np.inf)
@@ -143,7 +148,7 @@ class Exposures:
             with _naming(self.names[number]):
                 rng = np.random.default_rng(seed)
                 shots.append(Shot.of(self.images[number], psfs[number], oversampling, rng, own))
-            notes += [f"{self.names[number]}: {note}" for note in own]
+            notes += [f"Frame {number}: {note}" for note in own]
         return shots
 
     def _placements(
@@ -162,7 +167,7 @@ class Exposures:
                 found = _nearly_shifted(placed(shots[0], shot, known, given is not None), shot)
             placements.append(found)
             notes.append(
-                f"{self.names[number]}: It is shifted by ({found.shift[0]:.2f}, "
+                f"Frame {number}: It is shifted by ({found.shift[0]:.2f}, "
                 f"{found.shift[1]:.2f}) pixels, and has {found.scale:.3g} times the first's flux."
             )
         return placements

@@ -1,5 +1,7 @@
 """Fit a square kernel of shake to a guess at the scene, and carry it from scale to scale."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import fft, ndimage
 
@@ -9,14 +11,33 @@ from deflou.core.grid import frequencies, inverse, squared_length
 
 # Of the scene's mean power; they keep a kernel from breaking into dots.
 _RIDGE, _SMOOTHNESS = 0.04, 0.36
-_SOFTNESS = 0.35  # pixels; a real edge is this much softer than a step, without any shake
-_SPARSITY = 0.1  # the price of light far from the kernel's bright parts
 _STEPS = 25
-_FAINT = 0.04  # of a kernel's peak, below which it is taken for noise
 _STRAY = 0.05  # the share of the light below which a separate island is
 
 
-def refitted(kernel: Array, scene: Array, picture: Array, seen: Array) -> Array:
+class Thinness(NamedTuple):
+    """How a kernel is kept thin.
+
+    Attributes
+    ----------
+    softness : float
+        The pixels by which a real edge is softer than a step, without any shake.
+    sparsity : float
+        The price of light far from the kernel's bright parts.
+    faint : float
+        The share of its peak below which it is taken for noise.
+    """
+
+    softness: float
+    sparsity: float
+    faint: float
+
+
+#: While the shape is sought; and once it is found, when its faint tails may grow back.
+SEEKING, FINISHING = Thinness(0.35, 0.07, 0.04), Thinness(0.5, 0.0, 0.025)
+
+
+def refitted(kernel: Array, scene: Array, picture: Array, seen: Array, thin: Thinness) -> Array:
     """Return the non-negative kernel that best takes the scene's clear edges to the picture's."""
     radius = len(kernel) // 2
     edges = _clear_edges(scene)
@@ -31,14 +52,14 @@ def refitted(kernel: Array, scene: Array, picture: Array, seen: Array) -> Array:
     smooth = ndimage.uniform_filter(abs(power), max(3, grid[0] // 16), mode=("wrap", "reflect"))
     whitening = (1 + smooth / level) ** -0.5
     squares = squared_length(frequencies(grid, picture.dtype))
-    softening = np.exp(-2 * (np.pi * _SOFTNESS) ** 2 * squares)
+    softening = np.exp(-2 * (np.pi * thin.softness) ** 2 * squares)
     power = power * softening**2 + level * (_RIDGE + _SMOOTHNESS * squares)
     cross = (probe.conj() * wanted).sum(0) * softening
     normal = _about_origin(inverse(power * whitening + 0j, grid), 2 * radius)
     target = _about_origin(inverse(cross * whitening, grid), radius)
     near = ndimage.gaussian_filter(kernel, 0.7)
-    target -= _SPARSITY * normal.max() * kernel.max() / (1 + near / (0.15 * near.max()))
-    found = _without_strays(_non_negative(normal, target, kernel))
+    target -= thin.sparsity * normal.max() * kernel.max() / (1 + near / (0.15 * near.max()))
+    found = _without_strays(_non_negative(normal, target, kernel), thin.faint)
     return np.asarray(found / found.sum()) if found.any() else kernel
 
 
@@ -114,8 +135,8 @@ def _non_negative(normal: Array, target: Array, start: Array) -> Array:
     return kernel.astype(float)
 
 
-def _without_strays(kernel: Array) -> Array:
-    kernel = kernel * (kernel > _FAINT * kernel.max())
+def _without_strays(kernel: Array, faint: float) -> Array:
+    kernel = kernel * (kernel > faint * kernel.max())
     labels, _ = ndimage.label(kernel, np.ones((3, 3)))
     shares = np.bincount(labels.ravel(), kernel.ravel())
     kept: Array = kernel * (shares[labels] >= min(_STRAY * kernel.sum(), shares.max()))

@@ -1,7 +1,7 @@
 """Find the free-form kernel of a shaken picture, from coarse to fine.
 
 At each scale, two steps take turns: guess a scene made of few, sharp edges, and regress the
-picture's gradients on that scene's. The constants were chosen on generated shakes.
+picture's gradients on that scene's.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from deflou.core.arrays import Array, Region, Shape
 from deflou.core.filling import smooth_fill
 from deflou.core.progress import track
 from deflou.estimation.cartoon import cartoon
-from deflou.estimation.kernels import enlarged, refitted, tidied
+from deflou.estimation.kernels import FINISHING, SEEKING, Thinness, enlarged, refitted, tidied
 
 _READ = 2048  # the side of the part of a larger picture that is looked at
 _WINDOW = 400  # the side of the part that is used at any one scale
@@ -29,7 +29,7 @@ _MARGIN = 3  # pixels by which a kernel may outgrow its shape at the scale befor
 _PRICE, _DEARER = 0.013, 9.0  # of an edge at the finest scale, and its factor at the coarsest
 _USUAL_SLOPE = 0.025  # the squared gradient at which that holds, for a picture of variance 1
 _MOMENTUM = 0.3
-_STILL = 0.5  # a kernel whose variance is below this, in square pixels, is the lens's own softness
+_STILL = 1.0  # a kernel whose mean squared radius is below this is the lens's own softness
 _MISFIT = 0.2  # what a kernel's errors add to the data, as a share of their gradient
 
 
@@ -57,9 +57,7 @@ def find_shake(surveys: Sequence[Survey]) -> Shake:
     picture, bad = _grey(surveys)
     unit = float(picture.std()) or 1.0
     kernel = kernel_of(((picture - picture.mean()) / unit).astype(np.float32), bad)
-    if np.trace(spread_of(kernel)) < 2 * _STILL:
-        return Shake(np.ones((1, 1)), 0.0)
-    return Shake(kernel, _MISFIT * _slope(picture) ** 0.5)
+    return Shake(kernel, _MISFIT * _slope(picture) ** 0.5 if kernel.size > 1 else 0.0)
 
 
 def kernel_of(picture: Array, bad: Array) -> Array:
@@ -76,10 +74,18 @@ def kernel_of(picture: Array, bad: Array) -> Array:
         small, seen = small[window], seen[window]
         price = _PRICE * _DEARER ** (level / max(count, 1))
         price *= (_slope(small) * scale / _USUAL_SLOPE) ** 0.4
-        for turn in range(_ROUNDS, 0, -1):
-            new = refitted(kernel, cartoon(small, kernel, price + 1e-6), small, seen)
-            kernel = tidied(new + _MOMENTUM * (new - kernel) * (turn > 1))
-    return enlarged(kernel, 1, 0, len(kernel))
+        kernel = _alternated(kernel, small, seen, price, SEEKING)
+    if np.trace(spread_of(kernel)) < _STILL:
+        return np.ones((1, 1))
+    kernel = enlarged(kernel, 1, 2 * _MARGIN, len(kernel) // 2 + _MARGIN)
+    return enlarged(_alternated(kernel, small, seen, price, FINISHING), 1, 0, len(kernel))
+
+
+def _alternated(kernel: Array, picture: Array, seen: Array, price: float, thin: Thinness) -> Array:
+    for turn in range(_ROUNDS, 0, -1):
+        new = refitted(kernel, cartoon(picture, kernel, price + 1e-6), picture, seen, thin)
+        kernel = tidied(new + _MOMENTUM * (new - kernel) * (turn > 1))
+    return kernel
 
 
 def spread_of(kernel: Array) -> Array:

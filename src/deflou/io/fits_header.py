@@ -8,6 +8,7 @@ from astropy.io.fits import HDUList, Header
 from astropy.wcs import WCS
 
 from deflou.core.arrays import Array, Shape
+from deflou.core.errors import InputError
 from deflou.io.fits_axes import sky_axes
 from deflou.io.units import Step, step
 
@@ -109,6 +110,28 @@ def of_one_band(header: Header, ndim: int) -> Header:
             card = _renumbered(key, [new_numbers[number] for number in named]), card.value
         kept.append(card, end=True)
     return kept
+
+
+def on_finer_pixels(header: Header, factor: int) -> Header:
+    """Return a copy for a plane whose pixels are each split into `factor` along both axes."""
+    if any(key.startswith((*_TABLES, "AMDX")) for key in header):
+        raise InputError(
+            "its coordinates rest on tables or a plate solution, which upsampling loses"
+        )
+    finer = header.copy()
+    if _celestial(header) is not None and not any(key.startswith("CD") for key in header):
+        finer["CDELT1"] = finer["CDELT2"] = 1.0
+    for key in set(finer):
+        value = number_on(finer, key)
+        if re.fullmatch(r"CRPIX[12][A-Z]?|LTV[12]", key):
+            finer[key] = factor * (value - 0.5) + 0.5
+        elif re.fullmatch(r"(CDELT[12]|CD[12]_[12])[A-Z]?", key) or key in _SCALE_KEYS:
+            finer[key] = value / factor
+        elif re.fullmatch(r"LTM[12]_[12]|[AB]_DMAX", key):
+            finer[key] = value * factor
+        elif polynomial := re.fullmatch(r"[AB]P?_(\d+)_(\d+)", key):
+            finer[key] = value * float(factor) ** (1 - int(polynomial[1]) - int(polynomial[2]))
+    return finer
 
 
 def _renumbered(key: str, numbers: list[int]) -> str:

@@ -45,10 +45,16 @@ def _tiff() -> Codec:
     return Codec(tiff.load, tiff_writer.TiffWriter)
 
 
-def _pictures() -> Codec:
+def _png() -> Codec:
     from deflou.io import pictures
 
     return Codec(pictures.load, pictures.PngWriter)
+
+
+def _jpeg() -> Codec:
+    from deflou.io import pictures
+
+    return Codec(pictures.load, pictures.JpegWriter)
 
 
 def _npy() -> Codec:
@@ -74,12 +80,13 @@ def _instrument(module: str) -> Codec:
 
 
 _FITS = [s + z for s in (".fits", ".fit", ".fts") for z in ("", ".gz")]
+PICTURES = (".png", ".jpg", ".jpeg")
 FORMATS: dict[str, Format] = {
     **dict.fromkeys(_FITS, Format(_fits)),
     **dict.fromkeys((".tif", ".tiff", ".btf"), Format(_tiff)),
-    **dict.fromkeys((".jpg", ".jpeg"), Format(_pictures, writable=False, result=".tif")),
+    **dict.fromkeys((".jpg", ".jpeg"), Format(_jpeg, result=".tif")),
     ".fz": Format(_fits, writable=False, result=".fits"),
-    ".png": Format(_pictures, result=".tif"),
+    ".png": Format(_png, result=".tif"),
     ".npy": Format(_npy),
     ".npz": Format(_npy, writable=False, result=".npy"),
     ".zarr": Format(_zarr),

@@ -13,6 +13,7 @@ import numpy as np
 from deflou.core.arrays import Array, Index, Shape, result_type
 from deflou.core.errors import InputError
 from deflou.io.acquisition import Acquisition
+from deflou.io.encoding import Encoding
 from deflou.io.flags import Flags
 from deflou.io.units import Step
 from deflou.measurement.pixels import Stored, computed
@@ -77,6 +78,8 @@ class ImageFile:
         The file's free text, such as ImageJ's Info.
     notes : tuple of str
         Doubts about the file.
+    encoding : Encoding or None
+        The curve through which a JPEG, or a PNG that declares one, stores light.
     display, attached
         What only an output of the same format can keep.
     members, companion
@@ -104,6 +107,7 @@ class ImageFile:
     display: dict[str, dict[str, Any]] = field(default_factory=dict)
     attached: tuple[Attached, ...] = ()
     members: tuple[Path, ...] = ()
+    encoding: Encoding | None = None
     companion: Path | None = None
 
     def length(self, letter: str) -> int:

@@ -167,7 +167,8 @@ def check_file(name: str, restorer: Restorer, picture: Path | None, outputs: Out
     """Check a residual; or, given a PSF or a model, restore the image and check its own."""
     outputs.claim([_png(picture)], [name, *restorer.inputs])
     with restorer.sources.naming(name):
-        opened = restorer.open(name)
+        is_restored = bool(restorer.sources.psfs or restorer.model)
+        opened = restorer.open(name) if is_restored else restorer.sources.open(name)
         found, outcome = _checked(opened, restorer)
     outcome.add_check(found)
     shown = report.first_channel(found.map, opened.image.channel_axes, strongest=True)

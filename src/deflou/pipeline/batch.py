@@ -71,4 +71,5 @@ def targets_in(folders: Targets, file: str) -> Targets:
         model=folders.model and folders.model / f"{file}.json",
         residual=folders.residual and folders.residual / file,
         sources=folders.sources and folders.sources / f"{file}.ecsv",
+        psf=folders.psf and folders.psf / f"{file}.fits",
     )

@@ -4,12 +4,15 @@ import re
 from dataclasses import dataclass, replace
 from math import log, pi, prod
 
+from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.io import ImageFile
 from deflou.io.units import step
+from deflou.pipeline.linear_light import LinearLight
 from deflou.pipeline.opened import Opened
 from deflou.psf import Gaussian
 from deflou.restoration.job import Job
+from deflou.restoration.piece import Layer, Task
 
 _AREA = pi / (4 * log(2))  # of a Gaussian of unit peak, over the product of its FWHM
 _PER_BEAM = re.compile(r"\s*(?:/\s*beam|[ .*]beam(?:\^|\*\*)?-1)", re.IGNORECASE)
@@ -56,12 +59,21 @@ class Restated:
     flux_unit : str or None
     per_flux, per_pixel : list of float
         For each band, the factors that bring the sources' fluxes, and the pixels, to those units.
+    light : LinearLight or None
+        How a picture's values are encoded again.
     """
 
     file: ImageFile
     flux_unit: str | None
     per_flux: list[float]
     per_pixel: list[float]
+    light: LinearLight | None = None
+
+    def outward(self, layers: dict[Layer, Array], task: Task) -> dict[Layer, Array]:
+        """Return a tile's layers as they are written."""
+        for layer in {Layer.IMAGE, Layer.STD} & set(layers):
+            layers[layer] *= self.per_pixel[task.band]
+        return layers if self.light is None else self.light.encoded(layers, task.index)
 
     @classmethod
     def of(cls, file: ImageFile, job: Job, notes: list[str]) -> Restated:

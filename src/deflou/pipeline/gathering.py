@@ -62,11 +62,10 @@ def gather(
     rows, parts = [], []
     for number, found in on_cluster(job, get, done, scheduler) if scheduler else harvests:
         task, _ = job.tasks[number]
-        for layer in {Layer.IMAGE, Layer.STD} & set(found.layers):
-            found.layers[layer] *= restated.per_pixel[task.band]
+        arrays = restated.outward(found.layers, task)
         for writer, layers in writers.items():
             for place, layer in enumerate(layers):
-                writer.write(place, task.index, found.layers[layer])
+                writer.write(place, task.index, arrays[layer])
             writer.record(number)
         rows.append(found.rows)
         parts.append(found.part)

@@ -13,12 +13,13 @@ from deflou.io.units import Step
 from deflou.measurement.blurs import PsfLike, PsfsLike
 from deflou.measurement.inputs import require_no_colours
 from deflou.measurement.pixels import Image
+from deflou.pipeline.linear_light import LinearLight
 from deflou.pipeline.microscope import Microscope, is_microscope
-from deflou.psf import Transfer
+from deflou.psf import Grid, Stars, Transfer
 from deflou.psf.prepare import Oversampling
 
-#: A PSF as it was given: a file, a transfer function, or a word.
-GivenPsf = ImageFile | Transfer | str
+#: A PSF as it was given: a file, a transfer function, a grid, listed stars, or a word.
+GivenPsf = ImageFile | Transfer | Grid | Stars | str
 _UNKNOWN_STEP = Step(1.0, "")
 
 
@@ -34,6 +35,7 @@ class Opened:
     scene_unit: str | None
     psf_texts: Sequence[str]
     may_be_colours: bool = False
+    light: LinearLight | None = None
 
     @property
     def psf_names(self) -> Sequence[str]:
@@ -81,7 +83,7 @@ class Opened:
         if not self._beams:
             raise InputError(
                 "a PSF is needed, as the file states no beam: pass --psf with a file, "
-                "a family such as gaussian, stars, or none"
+                "a family such as gaussian, stars, blind, or none"
             )
         if self.file.beams:
             self.notes.append("Each plane's PSF is its beam in the file's table.")

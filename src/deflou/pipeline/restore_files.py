@@ -13,14 +13,16 @@ import numpy as np
 from deflou import report
 from deflou.core.errors import InputError
 from deflou.io import ImageFile, writer_for
-from deflou.io.formats import split_hdu
+from deflou.io.formats import PICTURES, split_hdu
 from deflou.io.output import Contents, Extension
 from deflou.pipeline.beams import Restated, fwhm_in_pixels
 from deflou.pipeline.gathering import TABLE_FORMATS, gather
+from deflou.pipeline.linear_light import LinearLight
 from deflou.pipeline.opened import Opened
 from deflou.pipeline.outcome import Outcome
 from deflou.pipeline.outputs import Outputs
 from deflou.pipeline.provenance import of_restoration, short_name
+from deflou.pipeline.psf_files import psf_file, require_psf_format
 from deflou.pipeline.sixteen_bits import require_tiff
 from deflou.pipeline.sources import Sources
 from deflou.restoration.job import Job
@@ -41,6 +43,7 @@ class Targets:
     model: Path | None = None
     residual: Path | None = None
     sources: Path | None = None
+    psf: Path | None = None
 
     @property
     def paths(self) -> list[Path]:
@@ -66,13 +69,20 @@ class Restorer:
 
     def open(self, name: str) -> Opened:
         """Open an image with its companions."""
-        return self.sources.open(name, self._saved)
+        opened = self.sources.open(name, self._saved)
+        if opened.file.encoding is None or self.sources.is_linear:
+            return opened
+        light = LinearLight(opened.image, opened.file.encoding)
+        return replace(opened, image=light.image, light=light, notes=[*opened.notes, light.note])
 
     def prepare(self, opened: Opened) -> tuple[Job, Outcome]:
         """Choose the model, and say what was found."""
         psf = None if self._saved is not None and not opened.blurs else opened.psf()
         fwhm = None if self.resolution is None else fwhm_in_pixels(self.resolution, opened)
-        settings = replace(self.settings, model=self._saved, resolution=fwhm)
+        is_quantised = opened.light is not None and opened.light.is_quantised
+        settings = replace(
+            self.settings, model=self._saved, resolution=fwhm, is_quantised=is_quantised
+        )
         job = Job.prepare(opened.image, psf, opened.oversampling, settings)
         priors = [str(plan.prior) for plan in job.plans]
         return job, Outcome([*opened.notes, *job.notes], job.summaries(), {"prior": priors})
@@ -81,23 +91,43 @@ class Restorer:
         """Restore the file `name`."""
         outputs.claim(targets.paths, [name, *self.inputs])
         with self.sources.naming(name):
-            return self._restore(name, targets, outputs)
+            opened = self.open(name)
+            self.require(targets, outputs, opened)
+            return self.deliver(name, opened, *self.prepare(opened), targets, outputs)
 
-    def _restore(self, name: str, targets: Targets, outputs: Outputs) -> Outcome:
-        files, wants_table = self._layers(targets), self._wants_table(targets)
-        opened = self.open(name)
+    def require(self, targets: Targets, outputs: Outputs, opened: Opened) -> None:
+        """Refuse, before any work, the targets that could not hold the result."""
         outputs.claim(targets.paths, [*opened.file.members, opened.file.companion])
-        for path in files:
+        for path in self._layers(targets):
             writer_for(path).check(opened.file)
+        if targets.sources and targets.sources.suffix.lower() not in TABLE_FORMATS:
+            raise InputError(f"the sources go into a .csv or .ecsv file, got {targets.sources}")
+        if targets.psf:
+            require_psf_format(targets.psf)
         if outputs.uint16:
             require_tiff(targets.image, opened.file.axes)
         alpha = opened.file.alpha
         if alpha is not None and np.ptp(alpha) and targets.image.suffix.lower() != ".png":
             opened.notes.append("The picture's alpha is left out: only a PNG output keeps it.")
-        job, outcome = self.prepare(opened)
+
+    def deliver(
+        self,
+        name: str,
+        opened: Opened,
+        job: Job,
+        outcome: Outcome,
+        targets: Targets,
+        outputs: Outputs,
+    ) -> Outcome:
+        """Carry out the job on the image `name`, and write all that is wanted."""
+        files = self._layers(targets)
+        wants_table = bool(targets.sources) or (
+            self.uncertainty and writer_for(targets.image).layered
+        )
         if targets.sources:
             require_blur([plan.model.psf for plan in job.plans])
         restated = Restated.of(replace(opened.file, unit=opened.scene_unit), job, outcome.notes)
+        restated = replace(restated, light=opened.light)
         _sum_up(name, job, outcome)
         outcome.image, outcome.members = targets.image, opened.file.members
         identity = self._identity(name, opened.file.members)
@@ -121,6 +151,10 @@ class Restorer:
             outcome.notes.append(f"{len(gathered.table):,} point source(s) were measured.")
             outputs.save_bytes(targets.sources, lambda: gathered.text(targets.sources))
         outputs.save_bytes(targets.model, lambda: model_text(job.model).encode("ascii"))
+        if targets.psf:
+            psf, note = psf_file(job.model)
+            outputs.save_array(targets.psf, psf.data, psf, outcome.notes)
+            outcome.notes.append(note)
         flip = opened.file.header is not None
         outcome = outputs.finish(
             outcome,
@@ -144,16 +178,11 @@ class Restorer:
         for path, layer in ((targets.std, Layer.STD), (targets.residual, Layer.RESIDUAL)):
             if path:
                 writer_for(path)
-                if path.suffix.lower() == ".png":
+                if path.suffix.lower() in PICTURES:
                     what = "uncertainty" if layer is Layer.STD else "residual"
-                    raise InputError(f"a PNG cannot hold the {what}; write .tif or .fits")
+                    raise InputError(f"a PNG or JPEG cannot hold the {what}; write .tif or .fits")
                 files[path] = [layer]
         return files
-
-    def _wants_table(self, targets: Targets) -> bool:
-        if targets.sources and targets.sources.suffix.lower() not in TABLE_FORMATS:
-            raise InputError(f"the sources go into a .csv or .ecsv file, got {targets.sources}")
-        return bool(targets.sources) or (self.uncertainty and writer_for(targets.image).layered)
 
     def _identity(self, name: str, members: Sequence[Path]) -> str:
         """Hash the options, the version, and each input's size and date."""

@@ -14,7 +14,8 @@ from deflou.io.image_file import UncertaintyKind
 from deflou.measurement.blurs import WORDS
 from deflou.measurement.inputs import checked_image
 from deflou.pipeline.opened import GivenPsf, Opened, grey
-from deflou.psf import FAMILIES, Transfer
+from deflou.pipeline.psf_files import grid_in, listed_stars
+from deflou.psf import FAMILIES, Grid, Transfer
 from deflou.restoration.model import Model
 
 
@@ -33,11 +34,15 @@ class Sources:
     saturation: float | None = None
     background: str | None = None
     exposure: str | None = None
+    psf_grid: Sequence[int] | None = None
+    stars: Path | None = None
+    is_linear: bool = False
 
     @property
     def names(self) -> list[str | None]:
         """Everything that may name a file."""
-        return [*self.psfs, self.mask, *self.uncertainty.values(), self.background, self.exposure]
+        maps = [self.mask, *self.uncertainty.values(), self.background, self.exposure]
+        return [*self.psfs, *maps, None if self.stars is None else str(self.stars)]
 
     @contextmanager
     def naming(self, *images: str) -> Iterator[None]:
@@ -71,10 +76,10 @@ class Sources:
         if not uncertainty and file.uncertainty:
             uncertainty |= file.uncertainty
             notes.append("The file's own uncertainty was used.")
-        texts = self.psfs
+        texts = self.psfs or (["stars"] if self.stars else [])
         if not texts and not saved and file.own_psf and not (file.beam or file.beams):
             texts = [file.own_psf]
-        blurs = [_psf(text, self.transfer) for text in texts]
+        blurs = self._blurs(texts)
         flat = all(map(_is_flat, blurs)) if blurs else flat_model or file.beam is not None
         given_mask, own_mask = self._masks(file, notes)
         image = checked_image(
@@ -95,6 +100,19 @@ class Sources:
         image = image.without(own_mask).on_sky(file.celestial)
         opened = Opened(file, image, blurs, self.psf_oversampling, notes, unit, texts)
         return replace(opened, may_be_colours=self.channel_axis is None and "Q" in file.axes)
+
+    def _blurs(self, texts: Sequence[str]) -> list[GivenPsf]:
+        blurs = [_psf(text, self.transfer) for text in texts]
+        if self.stars is not None:
+            if set(texts) != {"stars"}:
+                raise InputError("--stars lists the stars for --psf stars, and serves no other PSF")
+            return [listed_stars(self.stars)]
+        if self.psf_grid is None:
+            return blurs
+        files = [blur for blur in blurs if isinstance(blur, ImageFile)]
+        if not files or len(files) < len(blurs):
+            raise InputError("--psf-grid needs --psf to name a file of PSFs")
+        return [grid_in(file, tuple(self.psf_grid)) for file in files]
 
     def _masks(self, file: ImageFile, notes: list[str]) -> tuple[Array | None, Array | None]:
         """Return the bad pixels that were given, and the file's own."""
@@ -141,6 +159,8 @@ def _per_exposure(unit: str | None, exposure: str) -> str | None:
 
 
 def _is_flat(psf: GivenPsf) -> bool:
+    if isinstance(psf, Grid):
+        return psf.ndim == 2
     return isinstance(psf, ImageFile) and len(psf.axes) - len(psf.channel_axes) == 2
 
 

@@ -76,6 +76,19 @@ def bare_picture(values: Array, to_grey: Stretch, flip: bool) -> bytes:
     return buffer.getvalue()
 
 
+def star_chart(values: Array, step: int, places: Array, flip: bool) -> bytes:
+    """Ring the `places` on an image, of which `values` holds one pixel in every `step`."""
+    figure, values = _figure(5.2, 4.2), flat(values.astype(float))
+    axes = figure.subplots()
+    height, width = step * (np.array(values.shape) - 0.5)
+    extent = (-step / 2, width, -step / 2, height)
+    axes.imshow(stretch(values)(values), "gray", vmin=0, vmax=1, origin="lower", extent=extent)
+    size = np.clip(6000 / len(places), 4, 80)
+    axes.scatter(places[:, -1], places[:, -2], size, "none", edgecolors="#ff8c00", linewidths=0.7)
+    axes.yaxis.set_inverted(not flip)
+    return _png(figure)
+
+
 def map_picture(values: Array, label: str, signed: bool = False, flip: bool = False) -> bytes:
     """Draw a map with axes in pixels and a colour bar; a signal is drawn as a line."""
     figure, values = _figure(5.2, 4.2), flat(values)

@@ -12,7 +12,14 @@ from deflou.evidence.periodogram import Periodogram
 from deflou.evidence.scores import Selection, Summary
 from deflou.measurement.observation import Observation
 from deflou.report import sliders
-from deflou.report.figures import first_channel, flat, gallery, lines_picture, map_picture
+from deflou.report.figures import (
+    first_channel,
+    flat,
+    gallery,
+    lines_picture,
+    map_picture,
+    star_chart,
+)
 from deflou.report.page import Page, Picture, Slider
 from deflou.restoration.job import Job
 from deflou.restoration.result import Restoration
@@ -21,6 +28,7 @@ from deflou.similarity.findings import ResidualCheck
 from deflou.similarity.images import Comparison
 
 Summaries = Sequence[Summary]
+_LARGEST_CHART = 1200  # pixels along a side
 _SIGNIFICANCE = "The residual smoothed to its most telling scale. Noise alone seldom passes 5."
 
 
@@ -51,7 +59,7 @@ def restoration_page(
         page.pictures.append(Picture("Before and after", "", png))
     else:
         page.sliders = _before_and_after(pair, axes, flip, voxel)
-    page.pictures += _maps(result, check.map, flip)
+    page.pictures += _maps(result, check.map, flip) + _psf_pictures(whole or job, flip)
     if job.plans[0].noise is not None:
         caption = "Where the data sink to the residual, the restoration has no detail from them."
         layers = {"observed": pair[0], "restored": pair[1], "residual": host(result.residual)}
@@ -80,7 +88,7 @@ def _before_and_after(
 
 
 def _maps(result: Restoration, significance: Array, flip: bool) -> list[Picture]:
-    axes, plan = result.job.image.channel_axes, result.job.plans[0]
+    axes = result.job.image.channel_axes
     std, residual = (
         first_channel(np.asarray(host(x)), axes) for x in (result.std, result.residual)
     )
@@ -101,12 +109,32 @@ def _maps(result: Restoration, significance: Array, flip: bool) -> list[Picture]
             _SIGNIFICANCE,
             map_picture(strongest, "standard deviations", True, flip),
         ),
+    ]
+
+
+def _psf_pictures(job: Job, flip: bool) -> list[Picture]:
+    """Show the first channel's PSF, and the stars that it comes from."""
+    plan = job.plans[0]
+    psf, grid = plan.model.psf, plan.model.grid
+    caption = "The square root of its values, to show the wings."
+    if grid is not None and grid.ndim == 2:
+        psf = np.block([list(row) for row in grid.psfs])
+        caption += " Each stands where it lies in the field."
+    pictures = [
         Picture(
             "PSF as used",
-            "The square root of its values, to show the wings.",
-            map_picture(abs(plan.model.psf) ** 0.5, "root of the share of light", flip=flip),
-        ),
+            caption,
+            map_picture(abs(psf) ** 0.5, "root of the share of light", flip=flip),
+        )
     ]
+    if plan.stars is not None and psf.ndim > 1:
+        band = job.image.bands[0]
+        step = -(-max(band.shape) // _LARGEST_CHART)
+        planes = (slice(None),) * (psf.ndim - 2)
+        chart = np.asarray(band.data[band.index((*planes, *[slice(None, None, step)] * 2))])
+        caption = f"The {len(plan.stars):,} point sources that gave the PSF."
+        pictures.append(Picture("Stars", caption, star_chart(chart, step, plan.stars, flip)))
+    return pictures
 
 
 def _spectra(images: dict[str, Array]) -> bytes:
