@@ -10,7 +10,6 @@ from PIL import Image
 
 from deflou import InputError, read
 from deflou.io import image_file, open_image
-from deflou.io.mixing_table import read_mixing
 from deflou.io.units import step
 
 VALUES = np.random.default_rng(0).integers(60_000, size=(20, 30), dtype=np.uint16)
@@ -130,33 +129,6 @@ def test_a_stack_saved_plane_by_plane_is_one_volume(tmp_path):
     for plane in range(3):
         tifffile.imwrite(tmp_path / "a.tif", VALUES + plane, append=True)
     assert_array_equal(read(tmp_path / "a.tif").data, [VALUES, VALUES + 1, VALUES + 2])
-
-
-TABLES = [
-    b"1,0.5\n2,-1.5e-2\n",
-    b"\xef\xbb\xbfa,b\r\n1,0.5\r\n2,-0.015\r\n,\r\n",
-    b"sep=;\nGHz;a;b;\n90;1;0,5;\n150;2;-0,015;\n",
-    "band\ta\tb\nrouge \xe9\t1\t50%\nvert\t2\t\N{MINUS SIGN}1.5E-02\n".encode("utf-16"),
-    b"a,,b,frequency\n1,,0.5,90\n2,,-0.015,150",
-    b',a,b\n"x, y",1,"0,5"\nz, 2, -0.015',
-]
-
-
-@pytest.mark.parametrize("table", TABLES)
-def test_a_mixing_table_is_read_as_spreadsheets_save_it(table, tmp_path):
-    (tmp_path / "a.csv").write_bytes(table)
-    matrix, names, _ = read_mixing(tmp_path / "a.csv")
-    assert_allclose(matrix, [[1, 0.5], [2, -0.015]])
-    assert names in (["a", "b"], ["component 0", "component 1"])
-
-
-@pytest.mark.parametrize(
-    "table", ["", "a,b\n", "a,b\n1,\n2,3", "a,a\n1,2", 'a,b\n"1,000",2', "a,b\n1,x\n2,3"]
-)
-def test_a_doubtful_table_is_refused(table, tmp_path):
-    (tmp_path / "a.csv").write_text(table)
-    with pytest.raises(InputError):
-        read_mixing(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize(

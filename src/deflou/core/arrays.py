@@ -40,7 +40,7 @@ class Sliceable(Protocol):
 def real_array(values: object, name: str) -> Array:
     """Return `values` as a NumPy array of real numbers in native byte order."""
     try:
-        array = np.asarray(values)
+        array = np.asarray(host(cast(Array, values)))
     except ValueError as error:
         raise InputError(f"{name} must be a rectangular array: {error}") from None
     if array.dtype.kind not in "biuf":

@@ -76,12 +76,13 @@ def load(path: Path, hdu: int | str | None) -> ImageFile:
         axes = axes_of(header, len(shape))
         data = _without_blanks(_data(path, hdus, chosen), header)
         kept = kept_axes(axes, shape)
-        own = header.get("DFACQ")
+        own, steps = header.get("DFACQ"), fits_header.steps_of(header, axes)
         file = ImageFile(
             data,
             kept,
             str(header.get("BUNIT", "")) or None,
-            fits_header.steps_of(header, axes),
+            steps,
+            origin=fits_header.origin_of(header, axes, steps),
             beam=beam_of(header),
             header=header,
             saturation=stated_saturation(header, data),
@@ -104,12 +105,16 @@ def _is_zipped(path: Path) -> bool:
 def _require_whole(path: Path, hdus: fits.HDUList) -> None:
     """astropy stops short of gzip's checksum, and passes over an extension that is cut short."""
     last = hdus.fileinfo(len(hdus) - 1)
+    end = last["datLoc"] + last["datSpan"]
     with gzip.open(path) if _is_zipped(path) else path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
-        file.seek(min(last["datLoc"] + last["datSpan"], size))
-        has_more = file.read(8) == b"XTENSION"
-    lacks_only_padding = last["datLoc"] + last["datSpan"] - size < BLOCK
-    if has_more or not lacks_only_padding:
+        file.seek(min(end, size))
+        beyond = file.read(8)
+    has_more = bool(beyond) and b"XTENSION".startswith(beyond)
+    # Some cameras leave the padding out. Where extensions may follow, half of it shows a cut.
+    is_unpadded = size == last["datLoc"] + hdus[-1].size
+    is_lone_image = len(hdus) == 1 and not hdus[0].header.get("EXTEND") and end - size < BLOCK
+    if has_more or (size < end and not is_unpadded and not is_lone_image):
         raise InputError("the file is cut short")
 
 

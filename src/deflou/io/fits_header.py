@@ -63,6 +63,17 @@ def steps_of(header: Header, axes: str) -> dict[str, Step]:
     return found
 
 
+def origin_of(header: Header, axes: str, steps: dict[str, Step]) -> dict[str, float]:
+    """Return where the first pixel lies along each axis that is a plain length."""
+    found = {}
+    for n, letter in enumerate(axes[::-1], 1):
+        unit, increment = step(1, header.get(f"CUNIT{n}")), number_on(header, f"CDELT{n}")
+        if f"CRVAL{n}" in header and letter in steps and unit and unit.unit == "um":
+            pixels = 1 - number_on(header, f"CRPIX{n}")
+            found[letter] = unit.size * (number_on(header, f"CRVAL{n}") + pixels * increment)
+    return found
+
+
 def _increment(header: Header, axis: int) -> float:
     """Return the length of one pixel's step along an axis, or 0 if the header states none."""
     matrices: dict[str, dict[int, float]] = {"PC": {}, "CD": {}}

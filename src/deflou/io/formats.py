@@ -67,7 +67,7 @@ def _zarr() -> Codec:
     try:
         from deflou.io import zarr_store
     except ModuleNotFoundError as error:
-        raise InputError(f".zarr needs {error.name}: install deflou[large]") from None
+        raise InputError(f".zarr needs {error.name}: install deflou's extra 'large'") from None
     return Codec(zarr_store.load, zarr_store.ZarrWriter)
 
 
@@ -76,7 +76,7 @@ def _instrument(module: str) -> Codec:
     try:
         return Codec(import_module(f"deflou.io.{module}").load, Writer)
     except ModuleNotFoundError as error:
-        raise InputError(f"this format needs {error.name}: install deflou[all]") from None
+        raise InputError(f"this format needs {error.name}: install deflou's extra 'all'") from None
 
 
 _FITS = [s + z for s in (".fits", ".fit", ".fts") for z in ("", ".gz")]

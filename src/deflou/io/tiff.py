@@ -121,7 +121,7 @@ def _series(tiff: TiffFile, path: Path, number: int, xml: str | None) -> ImageFi
             file = replace(file, data=computed(line, file.data))
     elif tiff.imagej_metadata:
         file = imagej.described(file, tiff.imagej_metadata, page.resolution)
-    else:
+    if "X" not in file.steps:
         file = _with_resolution(file, page)
     if "GDAL_NODATA" in page.tags and file.data.shape == data.shape:
         file = replace(file, data=blanked(file.data, data, page.nodata))
@@ -136,7 +136,7 @@ def _with_resolution(file: ImageFile, page: TiffPage) -> ImageFile:
         return file
     is_transposed = (turn := _turn(page)) and turn[0]
     pairs = zip("YX" if is_transposed else "XY", sizes, strict=True)
-    return replace(file, steps={letter: Step(size, "um") for letter, size in pairs})
+    return replace(file, steps=file.steps | {letter: Step(size, "um") for letter, size in pairs})
 
 
 def _whole(series: TiffPageSeries) -> Array:

@@ -77,9 +77,11 @@ def require_all_planes(tiff: TiffFile, series: TiffPageSeries) -> None:
     for page in series:
         if page is None:
             raise InputError(f"some of its planes are missing{_lost_files(tiff)}")
-        ends = np.add(page.dataoffsets, page.databytecounts)
-        if ends.max() > page.parent.filehandle.size:
+        starts, lengths = np.array(page.dataoffsets), np.array(page.databytecounts)
+        if (starts + lengths).max() > page.parent.filehandle.size:
             raise InputError(f"{page.parent.filename} is cut short")
+        if starts[lengths == 0].any():  # one that is left out on purpose has no start either
+            raise InputError("some of its strips or tiles are empty")
 
 
 def _lost_files(tiff: TiffFile) -> str:

@@ -55,6 +55,8 @@ def _require_whole(file: CziFile) -> None:
     directory = CziSegment(file, header.directory_position).data()
     if not isinstance(directory, CziSubBlockDirectorySegmentData) or not directory.entries:
         raise InputError("its list of blocks is damaged, or empty")
+    if header.metadata_position and not file.metadata():
+        raise InputError("the file is cut short, or its metadata are damaged")
     if len(directory.entries) > len(file.subblock_directory):
         raise InputError("it is split over several files; save it as one")
 

@@ -8,7 +8,7 @@ import numpy as np
 from array_api_compat import is_dask_array
 from numpy.typing import ArrayLike
 
-from deflou.core.arrays import Array, Shape, Sliceable, host, on_device, real_array, unwrapped
+from deflou.core.arrays import Array, Shape, Sliceable, on_device, real_array, unwrapped
 from deflou.core.choices import Boundary
 from deflou.core.errors import InputError, require_choice
 from deflou.measurement.celestial import celestial_part
@@ -181,7 +181,7 @@ def _numbers(values: ImageLike, name: str) -> Sliceable:
 
         values = ma.getdata(values)
     if not is_lazy(values):
-        return real_array(host(cast(Array, values)), name)
+        return real_array(values, name)
     lazy = cast(Sliceable, values)
     if lazy.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, got {lazy.dtype}")
