@@ -125,7 +125,8 @@ class SpectrumOfSample:
         if family.free[0] in ("fwhm", "diameter", "length"):
             high = min(high, max(np.log(max(self.shape) / 6), low + 1))
         trials = []
-        for size in np.arange(low, high, min(family.scan_step, (high - low) / 4)).tolist():
+        step = 0.05 if family.has_zeros else min(0.4, (high - low) / 4)
+        for size in np.arange(low, high, step).tolist():
             start = [size, *others]
             periodogram = self.blurred_by(family.at(start).array(self.shape))
             trials.append((start, self.hypothesis.peak(periodogram.pooled())))

@@ -13,19 +13,20 @@ import numpy as np
 from deflou.calibration.noise_fit import NoiseCandidates
 from deflou.calibration.survey import Survey
 from deflou.core.arrays import Array, Shape
-from deflou.core.gains import transfer
 from deflou.estimation.blur_fit import SpectrumOfSample
 from deflou.estimation.edges import widest_allowed
 from deflou.estimation.shake import find_shake, spread_of
 from deflou.psf import Motion, PsfFamily
+from deflou.psf.prepare import stacked
 from deflou.psf.star_finding import Sources, stars_among
 
 _SIZES = ("fwhm", "diameter", "length")
 _SHARP = 1.4  # pixels; no image is sharper, so a blur of this size is none
-_NEAR = (-0.3, 0.08)  # the logs of the spectrum's size over the edges', where the two agree
-_FINER = 0.7  # edges this much sharper than some like sources show that those are no points
+_NEAR = 0.3  # the log of the ratio within which the spectrum's size and the edges' agree
+_BELOW = 0.75  # and by which a size that zeros in the spectrum show may lie below the edges'
+_CORE, _WINGS = 0.2, 0.003  # shares of a star's peak
 # Relative errors, as measured on blurred photographs, cells and skies.
-_OF_STARS, _OF_BOTH, _OF_EDGES = 0.05, 0.07, 0.2
+_OF_STARS, _OF_BOTH, _OF_EDGES = 0.1, 0.08, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,49 +47,37 @@ def fit_family(
         return _streak(surveys, SpectrumOfSample.of(survey.tiles(), family, rng), family)
     sources = survey.search.sources
     stars = sources[stars_among(sources, survey.shape)]
-    by_stars = _by_stars(survey, stars, family) if len(stars) else None
+    if len(stars):
+        return _by_stars(survey, stars, family)
+    spectrum = SpectrumOfSample.of(survey.tiles(), family, rng)
     size = family.free[0]
     if size not in _SIZES:
-        return by_stars or _by_spectrum(SpectrumOfSample.of(survey.tiles(), family, rng), family)
-    if by_stars is not None:
-        narrower = _FINER * vars(by_stars.psf)[size]
-        if _by_edges(survey, by_stars.psf, size, noises, (narrower, narrower)) is None:
-            return by_stars
-    spectrum = SpectrumOfSample.of(survey.tiles(), family, rng)
+        return _by_spectrum(spectrum, family)
     shaped = spectrum.fit(family).psf if len(family.free) > 1 else family
     largest = min(family.ranges[size][1], min(survey.shape[-2:]) / 6)
-    width = _by_edges(survey, shaped, size, noises, (_SHARP, largest))
+
+    def psf_of(value: float, shape: Shape) -> Array:
+        return replace(shaped, **{size: value}).array(shape)
+
+    width = widest_allowed(survey.tiles(), psf_of, (_SHARP, largest), noises)
     if width is None:
-        return by_stars or _by_spectrum(spectrum, family)
+        return _by_spectrum(spectrum, family)
     if width < _SHARP:
         return _mildest(family, "The image is as sharp as its pixels allow")
     return _near(spectrum, family, replace(shaped, **{size: width}))
 
 
-def _by_edges(
-    survey: Survey,
-    member: PsfFamily,
-    size: str,
-    noises: NoiseCandidates,
-    sizes: tuple[float, float],
-) -> float | None:
-    def psf_of(value: float, shape: Shape) -> Array:
-        return replace(member, **{size: value}).array(shape)
-
-    return widest_allowed(survey.tiles(), psf_of, sizes, noises)
-
-
 def _by_stars(survey: Survey, stars: Sources, family: PsfFamily) -> FamilyFit:
-    """Fit the stars' mean image by least squares, in which its core counts most."""
+    """Fit the core of the stars' mean image; and its wings, if they are what is asked for."""
     from scipy.optimize import least_squares  # which takes a while to import
 
     seen = survey.search.cutouts(stars).mean()
-    wanted = transfer(seen, seen.shape)
+    core = _WINGS if "beta" in family.free or family.has_zeros else _CORE
 
     def misfit(point: Array) -> Array:
-        gain = transfer(family.at(point).array(seen.shape), seen.shape).real.ravel()[1:]
-        target = wanted.real.ravel()[1:]
-        return np.asarray(target - gain * (gain @ target) / (gain @ gain))
+        both = stacked([family.at(point).array(seen.shape), seen / seen.max()])
+        model, target = both[:, both[1] > core]
+        return np.asarray(target - model * (model @ target) / (model @ model))
 
     low, high = np.transpose(family.log_bounds)
     start = np.array(family.log_start)
@@ -117,13 +106,18 @@ def _near(spectrum: SpectrumOfSample, family: PsfFamily, guess: PsfFamily) -> Fa
     name = family.free[0]
     if name in _SIZES:
         width = vars(guess)[name]
-        within = (log(width) + _NEAR[0], log(width) + _NEAR[1] + 0.2 * isinstance(family, Motion))
-        fit = spectrum.fit(family, guess, within)
-        found = log(vars(fit.psf)[name])
-        if fit.is_determined and within[0] + 0.01 < found < within[1] - 0.01:
-            error = max(_OF_BOTH, fit.error, abs(found - log(width)) / 2)
-            how = f"edges and spectrum: {fit.psf}, to about {error:.0%}."
-            return FamilyFit(fit.psf, f"The PSF was fitted to the image's {how}")
+        low, high = log(width) - (_BELOW if family.has_zeros else _NEAR), log(width) + _NEAR
+        if isinstance(family, Motion):  # stray light in a shake's kernel only lengthens it
+            low = min(low, log(2 * _SHARP))
+        fit = spectrum.fit(family, guess, (low, high))
+        found = vars(fit.psf)[name]
+        if fit.is_determined and low + 0.01 < log(found) < high - 0.01:
+            psf = (
+                fit.psf if family.has_zeros else replace(fit.psf, **{name: (found * width) ** 0.5})
+            )
+            error = max(_OF_BOTH, fit.error, min(abs(log(found / width)) / 2, _OF_EDGES))
+            how = f"edges and spectrum: {psf}, to about {error:.0%}."
+            return FamilyFit(psf, f"The PSF was fitted to the image's {how}")
     verdict = (
         f"The PSF was fitted to the image's sharpest points and edges: {guess}, to about "
         f"{_OF_EDGES:.0%}. If nothing in the scene is truly sharp, it is narrower."

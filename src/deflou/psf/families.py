@@ -20,8 +20,8 @@ _WIDTHS = (0.5, 40.0)
 class PsfFamily(Family):
     """The base of all PSF families."""
 
-    #: The step, in logs, of the scan over the first free parameter with which a fit begins.
-    scan_step: ClassVar[float] = 0.4
+    #: Whether the gain has zeros, which mark the size sharply and give a fit many peaks.
+    has_zeros: ClassVar[bool] = False
 
     def array(self, shape: Shape) -> Array:
         """Return the PSF for an image of this shape: odd, centred and of unit sum."""
@@ -137,7 +137,7 @@ class Defocus(PsfFamily):
 
     diameter: float | None = None
     ranges = {"diameter": (1.0, 40.0)}
-    scan_step = 0.05
+    has_zeros = True
 
     @property
     def radius(self) -> float:
@@ -156,7 +156,7 @@ class Motion(PsfFamily):
     angle: float | None = None
     ranges = {"length": (1.0, 80.0), "angle": (-np.pi, np.pi)}
     linear = ("angle",)
-    scan_step = 0.05
+    has_zeros = True
 
     @property
     def radius(self) -> float:
