@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := build/minimum
+ON_OLDEST := $(addprefix tests/,io pipeline cli report plugin psf similarity)
 
-.PHONY: demo test docs benchmarks
+.PHONY: demo test minimum docs benchmarks
 
 demo: .venv/run
 	$(BIN)/deflou demo --overwrite
@@ -12,6 +14,13 @@ test: .venv/dev docs
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+# An installed copy, on the oldest releases that pyproject.toml allows.
+minimum:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	sed 's/\[array\]//' pyproject.toml | grep -oE '[a-z][a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/pip install -q -c $(OLDEST)/pins.txt '.[all,napari,test]'
+	OPENBLAS_NUM_THREADS=1 $(OLDEST)/bin/pytest -q -n 2 $(ON_OLDEST)
 
 docs: .venv/dev
 	$(BIN)/sphinx-build -q -W --keep-going docs build/manual

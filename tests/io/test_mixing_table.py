@@ -14,6 +14,7 @@ TABLES = [
     b"a,,b,frequency\n1,,0.5,90\n2,,-0.015,150",
     b',a,b\n"x, y",1,"0,5"\nz, 2, -0.015',
     b"Bleed-through, 3 May 2024\n\nEmission (nm),a,b\n510,1,0.5\n540,2,-0.015\nMeasured on beads\n",
+    b"filter,a,b\nnm,-,[1]\nred,1,0.5\ngreen,2,-0.015\nTotal,3,0.485\n",
     b"# from 2 controls\nfilter,a,b,remark\n525/50,1,0.5,new\n595/40,2,-0.015,\n",
 ]
 

@@ -25,6 +25,8 @@ _OF_BANDS = {
     "\N{GREEK SMALL LETTER NU}", "\N{GREEK SMALL LETTER LAMDA}",
     "excitation", "detection", "centre", "center", "central", "index", "number", "no", "id", "in",
 }  # fmt: skip
+_UNIT_CELL = re.compile(r"[-%]|[(\[].*[)\]]|a\.?u\.?|counts?|fraction|share", re.IGNORECASE)
+_TOTALS = ("total", "totals", "sum")
 _LIGHT = (200, 2000)  # the wavelengths of a microscope, in nanometres
 _APART = 10  # how many times all other numbers a column's must be, to look like no weights
 
@@ -118,9 +120,13 @@ def _columns(rows: list[Row], delimiter: str) -> list[_Column]:
     last = max(place for place, cell in enumerate(rows[full]) if _NUMBER.fullmatch(cell))
     above = [n for n in range(full) if not counts[n] and any(rows[n][last : last + 1])]
     start = above[-1] + 1 if above else full
+    if len(above) > 1 and above[-2] == above[-1] - 1 and _are_units(rows[above[-1]]):
+        above.pop()
     names = rows[above[-1]] if above else None
     body = []
     for row in rows[start:]:
+        if row[0].lower().rstrip(":") in _TOTALS:
+            continue
         if _count_numbers(row) and (_NUMBER.fullmatch(row[0]) or any(row[last:])):
             body.append(row)
     columns = []
@@ -128,6 +134,12 @@ def _columns(rows: list[Row], delimiter: str) -> list[_Column]:
         if any(cells):
             columns.append(_Column(None if names is None else name, cells, delimiter))
     return columns
+
+
+def _are_units(row: Row) -> bool:
+    """Tell a second row of titles, such as ``nm, %, %``, from the names."""
+    cells = [cell for cell in row[1:] if cell]
+    return all(_UNIT_CELL.fullmatch(cell) or cell.lower() in _UNITS for cell in cells)
 
 
 def _named(columns: Sequence[_Column], wanted: Sequence[str]) -> list[_Column]:

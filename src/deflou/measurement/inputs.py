@@ -20,7 +20,8 @@ ImageLike = ArrayLike | Sliceable
 ChannelAxis = int | Sequence[int] | None
 
 _EXPONENTS = {"var": 1.0, "std": 2.0, "ivar": -1.0}  # the power that gives a variance
-_NOT_SPACE = {
+#: The labels of axes along which nothing is blurred.
+NOT_SPACE = {
     "c", "ch", "channel", "channels", "band", "bands", "color", "colour", "rgb", "s", "wavelength",
     "frequency", "freq", "stokes", "polarization", "t", "time", "frame", "p", "position",
 }  # fmt: skip
@@ -118,7 +119,7 @@ def checked_image(
 def _labelled_channels(image: ImageLike) -> list[int]:
     """Return the axes that xarray's labels call channels or time, if an image remains."""
     labels = [str(label).lower() for label in getattr(image, "dims", ())]
-    axes = [axis for axis, label in enumerate(labels) if label in _NOT_SPACE]
+    axes = [axis for axis, label in enumerate(labels) if label in NOT_SPACE]
     return axes if len(labels) - len(axes) >= 2 else []
 
 
