@@ -44,7 +44,8 @@ def fit_family(
     """Fit the free parameters to a band, or to the colours of a picture."""
     survey = max(surveys, key=lambda each: each.units.scale)
     if isinstance(family, Motion) and len(survey.shape) == 2:
-        return _streak(surveys, SpectrumOfSample.of(survey.tiles(), family, rng), family)
+        shake = find_shake(surveys, noises.is_quantised)
+        return _streak(shake.kernel, SpectrumOfSample.of(survey.tiles(), family, rng), family)
     sources = survey.search.sources
     stars = sources[stars_among(sources, survey.shape)]
     if len(stars):
@@ -90,9 +91,9 @@ def _by_stars(survey: Survey, stars: Sources, family: PsfFamily) -> FamilyFit:
     return FamilyFit(psf, verdict, stars.place)
 
 
-def _streak(surveys: Sequence[Survey], spectrum: SpectrumOfSample, family: Motion) -> FamilyFit:
+def _streak(kernel: Array, spectrum: SpectrumOfSample, family: Motion) -> FamilyFit:
     """Start from the streak that has the shake's moments."""
-    (across, along), directions = np.linalg.eigh(spread_of(find_shake(surveys).kernel))
+    (across, along), directions = np.linalg.eigh(spread_of(kernel))
     length = family.length or float(np.sqrt(12 * (along - across)))
     if length < 2 * _SHARP:
         return _mildest(family, "No streak was found")

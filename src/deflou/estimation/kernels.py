@@ -34,7 +34,7 @@ class Thinness(NamedTuple):
 
 
 #: While the shape is sought; and once it is found, when its faint tails may grow back.
-SEEKING, FINISHING = Thinness(0.35, 0.07, 0.04), Thinness(0.5, 0.0, 0.025)
+SEEKING, FINISHING = Thinness(0.35, 0.07, 0.035), Thinness(0.5, 0.0, 0.02)
 
 
 def refitted(kernel: Array, scene: Array, picture: Array, seen: Array, thin: Thinness) -> Array:

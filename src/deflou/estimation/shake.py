@@ -26,8 +26,9 @@ _STEP = 2**0.5
 _SHARP = (0.1, 0.8, 0.1)  # the first kernel, along each axis
 _ROUNDS = 5
 _MARGIN = 3  # pixels by which a kernel may outgrow its shape at the scale before
-_PRICE, _DEARER = 0.013, 9.0  # of an edge at the finest scale, and its factor at the coarsest
+_PRICE, _DEARER = 0.027, 5.0  # of an edge at the finest scale, and its factor at the coarsest
 _USUAL_SLOPE = 0.025  # the squared gradient at which that holds, for a picture of variance 1
+_STRETCH = 0.73
 _MOMENTUM = 0.3
 _STILL = 1.0  # a kernel whose mean squared radius is below this is the lens's own softness
 _MISFIT = 0.2  # what a kernel's errors add to the data, as a share of their gradient
@@ -52,11 +53,15 @@ class Shake:
         )
 
 
-def find_shake(surveys: Sequence[Survey]) -> Shake:
-    """Return the one kernel of the bands, which are a picture's colours."""
+def find_shake(surveys: Sequence[Survey], is_decoded: bool) -> Shake:
+    """Return the one kernel of the bands, which are a picture's colours.
+
+    In a picture that `is_decoded` from a camera's curve, a few highlights would decide the kernel,
+    though cameras bend them most. So it is sought in a mild stretch.
+    """
     picture, bad = _grey(surveys)
-    unit = float(picture.std()) or 1.0
-    kernel = kernel_of(((picture - picture.mean()) / unit).astype(np.float32), bad)
+    shown = np.maximum(picture, 0) ** _STRETCH if is_decoded else picture
+    kernel = kernel_of(((shown - shown.mean()) / (shown.std() or 1)).astype(np.float32), bad)
     return Shake(kernel, _MISFIT * _slope(picture) ** 0.5 if kernel.size > 1 else 0.0)
 
 

@@ -170,9 +170,11 @@ def _notes_of(plans: list[Plan]) -> list[str]:
     if len(plans) == 1:
         return list(plans[0].notes)
     users = Counter(plan.model for plan in plans)
+    fitted = {plan.model: plan for plan in reversed(plans)}.values()
+    common = set.intersection(*(set(plan.notes) for plan in fitted)) if len(fitted) > 1 else set()
     notes = []
     for number, plan in enumerate(plans):
-        notes += [f"Channel {number}: {note}" for note in plan.notes]
+        notes += [x if x in common else f"Channel {number}: {x}" for x in plan.notes]
         if (others := users.pop(plan.model, 1) - 1) > 0:
             notes.append(f"Channel {number}: Its model also serves {others} later frame(s).")
     return notes
