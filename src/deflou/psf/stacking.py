@@ -14,7 +14,8 @@ from deflou.psf.varying import Grid
 
 _NODES = {1: 2, 2: 4, 3: 5}  # along each axis, that follow a polynomial of each degree
 _STARS_PER_TERM = 5
-_BETTER = 0.85  # the share of the error on unseen stars below which a higher degree is taken
+# The share of the error on unseen stars below which the PSF varies, and then takes a higher degree.
+_VARIES, _BETTER = 0.85, 0.95
 _SCATTER = 0.03  # of its light, by which any star differs from the PSF
 _RINGS = np.arange(0.5, 5, 0.35)  # in FWHM
 _RIDGE = 0.02  # of a typical star's weight; it holds a polynomial back where there are no stars
@@ -65,7 +66,7 @@ class Cutouts:
             terms = powers(self.stars.place, self.field, degree).shape[1]
             if len(self.stars) >= _STARS_PER_TERM * terms:
                 trend = self._trend(degree)
-                if trend.error < _BETTER * best.error:
+                if trend.error < (_BETTER if chosen else _VARIES) * best.error:
                     best, chosen = trend, degree
         if not chosen:
             return None
