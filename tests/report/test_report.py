@@ -106,6 +106,13 @@ def test_a_stack_is_shown_from_above_and_beside_to_scale_and_not_burnt_out(comma
     assert all(np.mean(view == 255) < 0.01 and view.max() > 250 for view in views)
 
 
+def test_colours_share_a_view_and_other_channels_have_one_each():
+    stack = np.stack([DATA.image, 0.01 * DATA.image, DATA.image])
+    for values, axis, views in ((stack, 0, 3), (stack.T, 2, 1)):
+        result = deflou.restore(values, "gaussian:fwhm=3", prior="gaussian", channel_axis=axis)
+        assert html.unescape(result._repr_html_()).count('<figure class="slider"') == views
+
+
 def test_results_show_themselves_in_a_notebook():
     result = deflou.restore(DATA.image, DATA.psf)
     shown = {

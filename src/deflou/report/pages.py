@@ -77,11 +77,10 @@ def _before_and_after(
     *frames, channel_axis = axes
     pair = [first_channel(values, frames) for values in pair]
     channel_axis -= len(frames)
-    count = pair[0].shape[channel_axis]
-    if pair[0].ndim == 3 and count == 3:
-        return [sliders.of_colours(pair, channel_axis, flip)]
+    if channel_axis == 2 and pair[0].shape[2:] == (3,):
+        return [sliders.of_colours(pair, flip)]
     found = []
-    for number in range(count):
+    for number in range(pair[0].shape[channel_axis]):
         band = [values.take(number, channel_axis) for values in pair]
         found += sliders.of_band(band, f"Channel {number},", flip, voxel)
     return found

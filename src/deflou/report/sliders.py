@@ -52,6 +52,6 @@ def of_band(pair: Sequence[Array], name: str, flip: bool, voxel: Sequence[float]
     return sliders
 
 
-def of_colours(pair: Sequence[Array], axis: int, flip: bool) -> Slider:
-    """Show the three channels along `axis` as red, green and blue."""
-    return slider([np.moveaxis(values, axis, -1) for values in pair], _TITLES, flip=flip)
+def of_colours(pair: Sequence[Array], flip: bool) -> Slider:
+    """Show the three values on the last axis as red, green and blue."""
+    return slider(pair, _TITLES, flip=flip)

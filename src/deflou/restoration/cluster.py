@@ -110,7 +110,7 @@ def on_cluster[T](
 
         client = Client(address, timeout=10, set_as_default=False)
     except ModuleNotFoundError:
-        raise InputError("a scheduler needs Dask: install deflou[large]") from None
+        raise InputError("a scheduler needs Dask: install deflou's extra 'large'") from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler {address}: {error}") from None
     with client:
