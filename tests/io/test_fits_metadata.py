@@ -55,6 +55,13 @@ def test_only_inherit_lends_the_primary_headers_scale(own, size):
     assert read("a.fits").header["OBJECT"] == "M 1"
 
 
+@pytest.mark.parametrize("output", ["b.tif", "b.ome.tif", "b.zarr"])
+def test_other_formats_keep_the_pixel_size_and_the_unit(command, output):
+    save(IMAGE, SKY | {"BUNIT": "MJy/sr"})
+    assert command("restore", "a.fits", "--psf", PSF, *QUICK, "-o", output)[0] == 0
+    assert (read(output).unit, read(output).steps["Y"]) == ("MJy/sr", pytest.approx((1, "arcsec")))
+
+
 def with_distortion():
     wcs = WCS(SKY)
     table = DistortionLookupTable(IMAGE[:5, :5] / 100, (1, 1), (1, 1), (9, 9))

@@ -140,6 +140,7 @@ def test_a_stack_saved_plane_by_plane_is_one_volume(tmp_path):
         ("Microns", (2, "um")),
         ("millisecond", (2e-3, "s")),
         ("min", (120, "s")),
+        ("inch", (50_800, "um")),
         ("pixel", None),
         ("", None),
     ],

@@ -29,7 +29,8 @@ def sizes(file):
     [
         ("slices=4 unit=micron", {"X": 0.1, "Y": 0.2, "Z": 1}),
         ("slices=4 unit=\\u00B5m yunit=nm zunit=mm spacing=2", {"X": 0.1, "Y": 2e-4, "Z": 2000}),
-        ("frames=4 unit=inch finterval=50 tunit=ms", {"X": 2540, "Y": 5080, "T": 0.05}),
+        ("frames=4 unit=mm finterval=50 tunit=ms", {"X": 100, "Y": 200, "T": 0.05}),
+        ("slices=4 unit=inch", {}),
         ("slices=4", {}),
     ],
 )

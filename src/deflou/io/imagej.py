@@ -12,7 +12,7 @@ from deflou.core.arrays import Array, Shape, result_type
 from deflou.core.errors import InputError
 from deflou.io.acquisition import Acquisition, Channel
 from deflou.io.image_file import ImageFile
-from deflou.io.units import step, unescaped
+from deflou.io.units import FINEST_PRINT, step, unescaped
 from deflou.measurement.pixels import computed
 
 Stated = Mapping[str, Any]
@@ -37,6 +37,8 @@ def described(file: ImageFile, stated: Stated, resolution: tuple[float, float]) 
     """Return the file with all that ImageJ says of it."""
     unit = stated.get("unit")
     across, down = (pixels and 1 / pixels for pixels in resolution)
+    if unit == "inch" and (width := step(across, unit)) and width.size > FINEST_PRINT:
+        unit = None
     has_depth = "Z" in file.axes or "Q" in file.axes
     sizes = {
         "X": step(across, unit),

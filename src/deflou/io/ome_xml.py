@@ -46,6 +46,7 @@ def annotated(file: ImageFile, root: Element, image: Element) -> ImageFile:
     sizes = {a: _quantity(pixels, key, _USUAL_UNITS[a]) for a, key in _SIZES.items()}
     steps = {letter: size for letter, size in sizes.items() if size}
     own = own_entries(root)
+    steps |= {a: Step(float(own[f"arcsec{a}"]), "arcsec") for a in "XY" if f"arcsec{a}" in own}
     if "acquisition" in own:
         acquisition = Acquisition.from_text(own["acquisition"])
     else:
@@ -109,6 +110,7 @@ def document(
         instrument = _add(root, "Instrument", ID="Instrument:0")
         _add(instrument, "Objective", ID="Objective:0", LensNA=optics.na)
     entries = {**own, "unit": like.unit, "acquisition": optics.as_text() if optics else None}
+    entries |= {f"arcsec{a}": str(x.size) for a, x in like.steps.items() if x.unit == "arcsec"}
     entries = {key: value for key, value in entries.items() if value}
     sizes = dict.fromkeys("TCZS", 1) | dict(zip(axes, shape, strict=True))
     order = "XY" + "".join(dict.fromkeys(a for a in axes[::-1] + "CZT" if a in "CZT"))

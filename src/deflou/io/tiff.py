@@ -16,7 +16,7 @@ from deflou.core.errors import InputError
 from deflou.io import imagej, ome_xml
 from deflou.io.image_file import ImageFile, blanked, kept_axes, values
 from deflou.io.tiff_damage import decoding_strictly, require_all_pages, require_all_planes
-from deflou.io.units import Step
+from deflou.io.units import FINEST_PRINT, Step
 from deflou.measurement.pixels import computed
 
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
@@ -28,7 +28,6 @@ _UPRIGHT = {
     8: (1, -1, 1),
 }  # fmt: skip
 _MICROMETRES = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}  # in each ResolutionUnit
-_FINEST_PRINT = 20  # micrometres; a coarser resolution tells of a screen or a printer
 
 
 def load(path: Path, hdu: int | str | None) -> ImageFile:
@@ -132,7 +131,7 @@ def _with_resolution(file: ImageFile, page: TiffPage) -> ImageFile:
     """Take the pixel's size from TIFF's own tags, unless those merely say how large to print."""
     length = _MICROMETRES.get(page.resolutionunit, 0)
     sizes = [length / count if count else 0 for count in page.resolution]
-    if not all(0 < size < _FINEST_PRINT for size in sizes):
+    if not all(0 < size < FINEST_PRINT for size in sizes):
         return file
     is_transposed = (turn := _turn(page)) and turn[0]
     pairs = zip("YX" if is_transposed else "XY", sizes, strict=True)

@@ -15,6 +15,7 @@ _SPELLINGS = {
     "sec": "s", "msec": "ms", "usec": "us", "nsec": "ns", "Å": "Angstrom",
     "in": "2.54 cm", "inch": "2.54 cm", "inches": "2.54 cm",
 }  # fmt: skip
+FINEST_PRINT = 20  # micrometres; a coarser count per inch tells of a screen or a printer
 
 
 class Step(NamedTuple):
