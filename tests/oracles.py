@@ -58,3 +58,21 @@ def gain_in_db(estimate, data):
     return 10 * np.log10(
         np.mean((data.image - data.truth) ** 2) / np.mean((estimate - data.truth) ** 2)
     )
+
+
+def star_image(shape, stars, fine=5):
+    """Moffat stars (y, x, flux, FWHM), each summed over its pixels, and not interpolated."""
+    y, x = (np.indices(np.multiply(shape, fine)) - (fine - 1) / 2) / fine
+    image = np.zeros(y.shape)
+    for row, column, flux, fwhm in stars:
+        square = (fwhm / 2) ** 2 / (2 ** (1 / 3) - 1)
+        near = tuple(
+            slice(max(int(fine * (a - 30)), 0), int(fine * (a + 30))) for a in (row, column)
+        )
+        distance = (y[near] - row) ** 2 + (x[near] - column) ** 2
+        image[near] += 2 * flux / (np.pi * square * fine**2) * (1 + distance / square) ** -3
+    return image.reshape(shape[0], fine, -1, fine).sum((1, 3))
+
+
+def star_psf(fwhm, radius=15):
+    return star_image((2 * radius + 1,) * 2, [(radius, radius, 1, fwhm)])

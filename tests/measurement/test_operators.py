@@ -4,7 +4,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 from deflou.core.grid import Frame, forward
-from deflou.measurement.operators import Blur, MixedBlur, Operator
+from deflou.measurement.operators import (
+    Blur,
+    MixedBlur,
+    Operator,
+    SampledBlurs,
+    VaryingBlur,
+    blur_of,
+)
+from deflou.psf import Grid
 
 SHAPES = [(11,), (6, 5), (4, 3, 6)]
 
@@ -19,7 +27,25 @@ def mixed(shape, rng):
     return MixedBlur(blurs, rng.normal(size=(3, 2)), blurs[0].frame)
 
 
-MAKERS = {Blur: blur, MixedBlur: mixed, "periodic": lambda shape, rng: blur(shape, rng, 0)}
+def varying(shape, rng):
+    one, counts = blur(shape, rng), (3, 2, 1)[: len(shape)]
+    psfs = one.psf * rng.uniform(0.2, 2, (*counts, *one.psf.shape))
+    grid = Grid(psfs, [np.sort(rng.uniform(-1, n, k)) for n, k in zip(shape, counts, strict=True)])
+    return blur_of(grid.mean, grid, one.frame)
+
+
+def sampled(shape, rng):
+    frame = Frame((4, shape[-1]), (8, 2 * shape[-1]))
+    return SampledBlurs(rng.normal(size=(3, 3, 5)), np.full(3, 1 / 3), frame)
+
+
+MAKERS = {
+    Blur: blur,
+    MixedBlur: mixed,
+    VaryingBlur: varying,
+    SampledBlurs: sampled,
+    "periodic": lambda shape, rng: blur(shape, rng, 0),
+}
 
 
 def scene_for(operator, rng, dtype=float):
@@ -69,3 +95,31 @@ def test_a_blur_is_the_dense_convolution_cropped(shape, side, margin):
     start = margin // 2
     inside = tuple(slice(start, start + n) for n in shape)
     assert_allclose(Blur(psf, frame).forward(x), dense[inside], atol=1e-9)
+
+
+def test_a_point_spreads_by_the_blend_of_the_psfs_at_its_own_place():
+    rng = np.random.default_rng(0)
+    psfs = rng.random((2, 3, 3, 3))
+    grid, frame = Grid(psfs, [[1, 9], [0, 4, 12]]), Frame((11, 13), (17, 19))
+    blends = {
+        (3, 6): 0.75 * (0.75 * psfs[0, 1] + 0.25 * psfs[0, 2])
+        + 0.25 * (0.75 * psfs[1, 1] + 0.25 * psfs[1, 2]),
+        (9, 1): 0.75 * psfs[1, 0] + 0.25 * psfs[1, 1],
+    }
+    for (y, x), blend in blends.items():
+        scene = np.zeros(frame.shape)
+        scene[y, x] = 1
+        image = blur_of(grid.mean, grid, frame).forward(frame.pad(scene))
+        assert_allclose(image[y - 1 : y + 2, x - 1 : x + 2], blend, atol=1e-12)
+        assert_allclose(grid.at(np.array([[y, x]]))[0], blend)
+        part = grid.cut((slice(2, 10), slice(1, 7)))
+        assert_allclose(part.at(np.array([[y - 2, x - 1]]))[0], blend)
+
+
+def test_sampled_blurs_are_dense_convolutions_thinned():
+    rng = np.random.default_rng(0)
+    operator = sampled((5,), rng)
+    scene = rng.normal(size=operator.frame.grid)
+    for kernel, frame in zip(operator.kernels, operator.forward(scene), strict=True):
+        dense = (oracles.blur_matrix(kernel, scene.shape) @ scene.ravel()).reshape(scene.shape)
+        assert_allclose(frame, dense[::2, ::2], atol=1e-12)

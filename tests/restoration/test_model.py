@@ -91,7 +91,7 @@ def test_saving_replaces_nothing_unasked():
         model.save("model.json")
     assert Path("model.json").read_text() == "precious"
     model.save("model.json", overwrite=True)
-    assert json.loads(Path("model.json").read_text())["version"] == 1
+    assert json.loads(Path("model.json").read_text())["version"] == 2
 
 
 def test_a_spectrum_of_the_users_own_is_not_saved_as_another():
@@ -109,7 +109,7 @@ def test_a_spectrum_of_the_users_own_is_not_saved_as_another():
 @pytest.mark.parametrize(
     ("old", "new", "word"),
     [
-        ('"version": 1', '"version": 2', "version 2"),
+        ('"version": 1', '"version": 3', "version 3"),
         ("deflou model", "other", "not a model"),
         ('"channels": [0]', '"channels": [1]', "channels"),
         ('"variance": 4.0', '"variance": -4', "variance"),

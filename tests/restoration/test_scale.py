@@ -73,9 +73,10 @@ def test_a_volume_keeps_within_its_memory(prior):
     assert len(job.tasks) > 1 and peak < job.memory
 
 
-def test_a_widefield_stack_is_not_refused_for_want_of_memory():
+@pytest.mark.parametrize("sample", ["", ",sample_index=1.38"])
+def test_a_widefield_stack_is_not_refused_for_want_of_memory(sample):
     image = np.random.default_rng(0).poisson(50, (40, 300, 300)).astype(np.uint16)
-    psf = "widefield:na=1.4,wavelength=460,pixel=130,step=300,index=1.51"
+    psf = "widefield:na=1.4,wavelength=460,pixel=130,step=300,index=1.51" + sample
     job = Job.prepare(checked_image(image), psf, 1, Settings())
     assert 1 <= len(job.tasks) <= 16
 

@@ -10,9 +10,12 @@ from itertools import islice
 from math import exp, log
 
 import numpy as np
+from scipy import ndimage
 
 from deflou.calibration.noise_fit import NoiseCandidates, fit_noise
 from deflou.core.arrays import Array, Shape
+from deflou.core.gains import blob
+from deflou.core.grid import spectral_mean
 from deflou.measurement.crops import busiest
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.observation import Observation
@@ -21,6 +24,7 @@ from deflou.priors.learned import LearnedPrior
 _CROPS = {1: (4096,), 2: (112, 112)}
 _COUNT = 3
 _OBJECTION = 0.08  # the log of the excess from which the prior's verdict is clear
+_DETAIL = 2.5  # the power, over that of the noise, from which there is any
 _STRIDE = log(1.5)
 _HALVINGS = 2
 
@@ -58,7 +62,17 @@ def widest_allowed(
             low, below = middle, found
         else:
             high, above = middle, found
-    return exp(float(np.interp(_OBJECTION, (below, above), (low, high))) - _OBJECTION)
+    size = exp(float(np.interp(_OBJECTION, (below, above), (low, high))) - _OBJECTION)
+    return size if any(_has_detail(Likelihood.of(x, noise), size) for x in crops) else None
+
+
+def _has_detail(crop: Likelihood, size: float) -> bool:
+    """Say whether more than noise is seen at this size; to noise, any wide PSF is too wide."""
+    shape = crop.data.shape
+    passed = blob(size / 3, shape) - blob(size, shape)
+    detail = ndimage.gaussian_filter(crop.data, size / 3) - ndimage.gaussian_filter(crop.data, size)
+    noise = spectral_mean(passed**2 * crop.colour(shape), shape) * crop.fixed_variance.mean()
+    return bool(np.mean(detail**2) > _DETAIL * noise)
 
 
 def _best_plane(tile: Observation) -> Observation:

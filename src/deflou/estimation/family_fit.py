@@ -18,10 +18,11 @@ from deflou.estimation.edges import widest_allowed
 from deflou.estimation.shake import find_shake, spread_of
 from deflou.psf import Motion, PsfFamily
 from deflou.psf.prepare import stacked
-from deflou.psf.star_finding import Sources, stars_among
+from deflou.psf.star_finding import Spots, stars_among
 
 _SIZES = ("fwhm", "diameter", "length")
 _SHARP = 1.4  # pixels; no image is sharper, so a blur of this size is none
+_SHARP_PEAK = 0.4  # nor is one that leaves this share of the light in its pixel
 _NEAR = 0.3  # the log of the ratio within which the spectrum's size and the edges' agree
 _BELOW = 0.75  # and by which a size that zeros in the spectrum show may lie below the edges'
 _CORE, _WINGS = 0.2, 0.003  # shares of a star's peak
@@ -63,12 +64,12 @@ def fit_family(
     width = widest_allowed(survey.tiles(), psf_of, (_SHARP, largest), noises)
     if width is None:
         return _by_spectrum(spectrum, family)
-    if width < _SHARP:
+    if width < _SHARP or psf_of(width, (8, 8)).max() > _SHARP_PEAK:
         return _mildest(family, "The image is as sharp as its pixels allow")
     return _near(spectrum, family, replace(shaped, **{size: width}))
 
 
-def _by_stars(survey: Survey, stars: Sources, family: PsfFamily) -> FamilyFit:
+def _by_stars(survey: Survey, stars: Spots, family: PsfFamily) -> FamilyFit:
     """Fit the core of the stars' mean image; and its wings, if they are what is asked for."""
     from scipy.optimize import least_squares  # which takes a while to import
 

@@ -24,6 +24,7 @@ UnknownPsf = PsfFamily | Stars | Literal["blind"]
 #: That, or what is ready to use.
 CheckedPsf = Array | Grid | UnknownPsf
 WORDS = ("stars", "blind", "none")
+_SMALLEST_PICTURE = 48  # that has edges enough to show a shake
 
 
 def checked_psf(
@@ -36,8 +37,11 @@ def checked_psf(
         if psf == "stars":
             return Stars()
         if psf == "blind":
-            if len(shape) != 2:
-                raise InputError("'blind' finds the shake of 2-D pictures; fit a family instead")
+            if len(shape) != 2 or min(shape) < _SMALLEST_PICTURE:
+                raise InputError(
+                    f"'blind' needs a 2-D picture of at least {_SMALLEST_PICTURE} pixels a side, "
+                    f"got the shape {shape}; fit a family instead"
+                )
             return "blind"
         if psf == "none":
             return np.ones((1,) * len(shape))

@@ -15,7 +15,7 @@ from deflou.psf import Grid
 
 _ALWAYS_FILLED = 3  # pixels from good ones, which the prior bridges even without blur
 # Light from further away is a smooth haze, which the unseen planes explain as well.
-_WIDEST_IN_VOLUMES = 128
+_WIDEST_IN_VOLUMES = 112
 
 
 @dataclass(frozen=True, eq=False)

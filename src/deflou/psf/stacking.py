@@ -9,7 +9,7 @@ from scipy import fft, ndimage
 
 from deflou.core.arrays import Array, Shape
 from deflou.core.filling import smooth_fill
-from deflou.psf.star_finding import FWHM_PER_STD, Sources, powers, rim_of
+from deflou.psf.star_finding import FWHM_PER_STD, Spots, powers, rim_of
 from deflou.psf.varying import Grid
 
 _NODES = {1: 2, 2: 4, 3: 5}  # along each axis, that follow a polynomial of each degree
@@ -35,12 +35,12 @@ class Cutouts:
     light: Array
     seen: Array
     noise: Array
-    stars: Sources
+    stars: Spots
     box: Shape
     field: Shape
 
     @classmethod
-    def of(cls, stamps: Array, stars: Sources, field: Shape) -> Cutouts:
+    def of(cls, stamps: Array, stars: Spots, field: Shape) -> Cutouts:
         """Take the boxes about the stars' pixels, with NaN where there is no value."""
         box = stamps.shape[1:]
         rim = rim_of(np.array(box) // 2)

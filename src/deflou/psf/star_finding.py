@@ -25,7 +25,7 @@ _DEGREES = (12, 30)  # stars that a polynomial needs for each further degree
 
 
 @dataclass(frozen=True, eq=False)
-class Sources:
+class Spots:
     """Each source's place, the covariance of the Gaussian that fits it, and its significance."""
 
     place: Array
@@ -33,20 +33,20 @@ class Sources:
     significance: Array
 
     @classmethod
-    def none(cls, ndim: int) -> Sources:
+    def none(cls, ndim: int) -> Spots:
         """Return an empty list."""
         return cls(np.empty((0, ndim)), np.empty((0, ndim, ndim)), np.empty(0))
 
     @classmethod
-    def joined(cls, parts: Sequence[Sources]) -> Sources:
+    def joined(cls, parts: Sequence[Spots]) -> Spots:
         """Return the sources of all parts."""
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.place)
 
-    def __getitem__(self, rows: Array) -> Sources:
-        return Sources(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: Array) -> Spots:
+        return Spots(*(column[rows] for column in vars(self).values()))
 
     @property
     def widths(self) -> Array:
@@ -67,6 +67,12 @@ class Sources:
         return 2 / self.significance
 
     @property
+    def slack(self) -> Array:
+        """The most by which a star's `logs` should differ from the PSF's."""
+        sampling = _SAMPLING * np.exp(-2 * self.size)
+        return np.asarray(np.sqrt(_ALIKE**2 + self.error**2 + sampling**2))
+
+    @property
     def logs(self) -> Array:
         """Half the covariance's logarithm, flat. It changes by 0.1 where a width does by 10%."""
         values, vectors = np.linalg.eigh(self.covariance)
@@ -84,7 +90,7 @@ def bright_peaks(data: Array) -> Array:
     return peaks
 
 
-def measured(data: Array, bad: Array, peaks: Array) -> Sources:
+def measured(data: Array, bad: Array, peaks: Array) -> Spots:
     """Fit the sources at these pixels, but not those that are faint, cut, flawed or misshapen."""
     ndim = data.ndim
     noise = _noise_of(data, bad)
@@ -92,12 +98,12 @@ def measured(data: Array, bad: Array, peaks: Array) -> Sources:
     usable = (widths < _WIDEST).all(1)
     peaks, widths = peaks[usable], widths[usable]
     radii = np.ceil(2 ** (np.ceil(2 * np.log2(1.6 * np.maximum(widths, 2.5))) / 2)).astype(int)
-    parts = [Sources.none(ndim)]
+    parts = [Spots.none(ndim)]
     for radius in np.unique(radii, axis=0):
         rows = (radii == radius).all(1) & _inside(peaks, radius, data.shape)
         if rows.any():
             parts.append(_fitted(data, bad, peaks[rows], widths[rows], radius, noise))
-    sources = Sources.joined(parts)
+    sources = Spots.joined(parts)
     return sources[(sources.significance > _BRIGHT) & (sources.widths.min(1) > _NARROWEST)]
 
 
@@ -117,29 +123,48 @@ def rim_of(radii: Array) -> Array:
     return np.pad(np.zeros(2 * radii - 1, bool), 1, constant_values=True)
 
 
-def stars_among(sources: Sources, shape: Sequence[int]) -> Array:
+def stars_among(sources: Spots, shape: Sequence[int]) -> Array:
     """Mark the sharpest group of like sources, and follow its shape over the field."""
-    logs, size = sources.logs, sources.size
-    slack = np.sqrt(_ALIKE**2 + sources.error**2 + (_SAMPLING * np.exp(-2 * size)) ** 2)
-    stars = np.zeros(len(sources), bool)
+    group = _sharpest_group(sources)
+    if not group.any():
+        return group
+    cautious = _followed(sources, group, shape)
+    # Few stars in a PSF that changes fast are only reached by a leap, which must prove itself.
+    bold = _followed(sources, _followed(sources, group, shape, _UNLIKE), shape)
+    is_tight = np.median((_misses(sources, bold, shape) / sources.slack)[bold]) < 0.5
+    return bold if is_tight and bold.sum() >= max(2 * cautious.sum(), _DEGREES[0]) else cautious
+
+
+def _sharpest_group(sources: Spots) -> Array:
+    logs, size, slack = sources.logs, sources.size, sources.slack
     for row in np.argsort(size):
         alike = abs(logs - logs[row]).max(1) < np.minimum(slack, slack[row])
         sharper = np.sum(size + 2 * slack < size[row])
         if alike.sum() >= max(3, 2 * sharper, len(sources) / 40):
-            stars = alike
-            break
-    for _ in range(20 * stars.any()):
-        terms = powers(sources.place, shape, int(np.searchsorted(_DEGREES, stars.sum(), "right")))
-        chosen = terms[stars]
-        ridge = 0.05 * np.diag(np.arange(terms.shape[1]) > 0)
-        trend = terms @ np.linalg.solve(chosen.T @ chosen + ridge, chosen.T @ logs[stars])
-        miss = abs(logs - trend).max(1)
+            return np.asarray(alike)
+    return np.zeros(len(sources), bool)
+
+
+def _followed(sources: Spots, stars: Array, shape: Sequence[int], least: float = 0) -> Array:
+    """Take in the sources that have the shape which the stars predict, until none changes."""
+    for _ in range(20):
+        misses = _misses(sources, stars, shape)
         # Crowding and flaws scatter real stars further, as the group itself shows.
-        near = miss < np.maximum(slack, min(2.2 * np.median(miss[stars]), _UNLIKE))
+        scatter = np.clip(2.2 * np.median(misses[stars]), least, _UNLIKE)
+        near = misses < np.maximum(sources.slack, scatter)
         if (near == stars).all() or near.sum() < 3:
             break
         stars = near
     return stars
+
+
+def _misses(sources: Spots, stars: Array, shape: Sequence[int]) -> Array:
+    """Return by how much each source's shape misses a polynomial through the marked stars'."""
+    terms = powers(sources.place, shape, int(np.searchsorted(_DEGREES, stars.sum(), "right")))
+    chosen, logs = terms[stars], sources.logs
+    ridge = 0.05 * np.diag(np.arange(terms.shape[1]) > 0)
+    fit = np.linalg.solve(chosen.T @ chosen + ridge, chosen.T @ logs[stars])
+    return np.asarray(abs(logs - terms @ fit).max(1))
 
 
 def powers(places: Array, shape: Sequence[int], degree: int) -> Array:
@@ -170,7 +195,7 @@ def _rough_widths(data: Array, peak: Array) -> list[float]:
 
 def _fitted(
     data: Array, bad: Array, peaks: Array, widths: Array, radii: Array, noise: float
-) -> Sources:
+) -> Spots:
     """Take moments under a Gaussian weight that adapts until it matches the source."""
     ndim, count = data.ndim, len(peaks)
     offsets = np.indices(2 * radii + 1).reshape(ndim, -1).T - radii
@@ -192,6 +217,6 @@ def _fitted(
     left = np.sum(weight * (light - weight * (total / norm**2)[:, None]) ** 2, 1)
     is_plain = left < 0.03 * np.sum(weight * light**2, 1) + 3 * noise**2 * weight.sum(1)
     is_whole = ~np.any(_boxes(bad, peaks, radii).reshape(count, -1) & (weight > 0.3), 1)
-    sources = Sources(peaks + centre, covariance, significance)
+    sources = Spots(peaks + centre, covariance, significance)
     is_compact = (sources.widths < radii).all(1) & (abs(centre) < 0.3 * radii).all(1)
     return sources[is_plain & is_whole & is_compact]

@@ -12,7 +12,7 @@ from deflou.core.errors import InputError
 from deflou.core.filling import smooth_fill
 from deflou.core.grid import even_regions
 from deflou.psf.stacking import Cutouts
-from deflou.psf.star_finding import Sources, bright_peaks, measured, stars_among
+from deflou.psf.star_finding import Spots, bright_peaks, measured, stars_among
 
 #: Gives the values in a region of a band, and marks the bad ones.
 Reader = Callable[[Region], tuple[Array, Array]]
@@ -81,11 +81,11 @@ class SourceSearch:
     shape: Shape
 
     @cached_property
-    def sources(self) -> Sources:
+    def sources(self) -> Spots:
         """The bright, compact sources."""
         return self._measured(lambda data, _: bright_peaks(data), self._sampled)
 
-    def stars(self, wanted: Stars) -> Sources:
+    def stars(self, wanted: Stars) -> Spots:
         """Return the point sources, or say why there are none."""
         if wanted.places is not None:
             return self._listed(wanted.places)
@@ -97,7 +97,7 @@ class SourceSearch:
             )
         return stars
 
-    def cutouts(self, stars: Sources) -> Cutouts:
+    def cutouts(self, stars: Spots) -> Cutouts:
         """Cut the stars out. One at the frame's edge lacks some of its wings."""
         radii = np.ceil(_REACH * np.quantile(stars.widths, 0.8, axis=0)).astype(int)
         radii = np.clip(radii, 1, np.maximum(np.array(self.shape) // 3, 1))
@@ -117,7 +117,7 @@ class SourceSearch:
                 stamps[row] = padded[tuple(map(slice, corner, corner + 2 * radii + 1, strict=True))]
         return Cutouts.of(stamps, stars, self.shape)
 
-    def _listed(self, places: Array) -> Sources:
+    def _listed(self, places: Array) -> Spots:
         if places.shape[1:] != (len(self.shape),) or not np.isfinite(places).all():
             raise InputError(f"each star needs {len(self.shape)} finite coordinates")
         pixels = np.rint(places).astype(int)
@@ -137,13 +137,13 @@ class SourceSearch:
             )
         return stars
 
-    def _measured(self, peaks: Callable[[Array, Array], Array], regions: list[Region]) -> Sources:
-        parts = [Sources.none(len(self.shape))]
+    def _measured(self, peaks: Callable[[Array, Array], Array], regions: list[Region]) -> Spots:
+        parts = [Spots.none(len(self.shape))]
         for inner, data, bad, corner in self._blocks(regions):
             found = measured(data, bad, peaks(data, corner))
             found = replace(found, place=found.place + corner)
             parts.append(found[_within(np.rint(found.place), inner)])
-        return Sources.joined(parts)
+        return Spots.joined(parts)
 
     def _blocks(self, regions: list[Region]) -> Iterator[tuple[Region, Array, Array, Array]]:
         for inner in regions:

@@ -15,7 +15,7 @@ from deflou.restoration.plan import Plan
 _USUAL_MEMORY = 768 << 20
 _AMPLE_MEMORY = 4 << 30
 _CONTEXT = {1: 256, 2: 40, 3: 6}  # pixels that a prior sees beyond the blur
-_HAZE = 42  # pixels beyond which a volume's light is so smooth that no tile's edge shows in it
+_HAZE = 34  # pixels beyond which a volume's light is so smooth that no tile's edge shows in it
 _FLOATS_PER_TERM, _MOST_TERMS = 4, 10  # of a varying blur
 
 
