@@ -8,6 +8,7 @@ default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+COMMANDS = ("restore", "combine", "select", "separate", "compare", "check", "simulate", "demo")
 
 
 def setup(app):
@@ -21,7 +22,7 @@ def fill_in_help(app, name, source):
 
         from deflou.cli.commands import app as commands
 
-        for command in ("restore", "select", "separate", "compare", "check", "simulate", "demo"):
+        for command in COMMANDS:
             console = Console(width=90, color_system=None, safe_box=True)
             with console.capture() as captured:
                 commands.help_print([command], console=console)

@@ -49,11 +49,11 @@ def restore(
     image : array
         In 1-D, 2-D or 3-D; also a masked array, a ``Quantity``, a ``CCDData``, a Dask array (the
         result is then lazy) or an array on a GPU. NaN and infinite pixels are left out.
-    psf : array, str, family or Transfer
+    psf : array, str, family, Grid, Stars or Transfer
         An array of any sum, size and centring; a family with its parameters
-        (``"moffat:fwhm=3"``), or without, to have them fitted (``"gaussian"``); or ``"stars"``,
-        to build it from the image; or ``"none"``, to denoise. Channels may have one each, in a
-        list or a stack.
+        (``"moffat:fwhm=3"``), or without, to have them fitted (``"gaussian"``); ``"stars"``,
+        to build it from the image; ``"blind"``, for camera shake; ``"none"``, to denoise; or a
+        `psf.Grid`, if it varies. Channels may have one each, in a list or a stack.
     prior : str, Spectrum or Prior
         ``"auto"``, which is ``"learned"``; ``"sparse"`` (stars, galaxies, spots),
         ``"fluorescence"``, ``"gaussian"`` (the best stationary model), ``"tv"``, ``"wavelet"``,
