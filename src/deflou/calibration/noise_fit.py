@@ -31,13 +31,13 @@ _REMOVED = 0.05  # a frequency whose squared gain is below this shows the noise 
 class NoiseCandidates:
     """Which noise models compete: every pair of a colour and a choice about photon noise.
 
-    If `is_quantised`, the variance given is that of a file's rounding. Compression hides it from
-    the fit, by dropping the frequencies that hold nothing else; but no noise can be below it.
+    If `is_floored`, no noise can be below the variance given. A fit would miss that of a JPEG or of
+    an upsampled coadd, which lack the frequencies that would show nothing else.
     """
 
     colours: tuple[Spectrum, ...]
     photon: tuple[bool, ...] = (False,)
-    is_quantised: bool = False
+    is_floored: bool = False
 
 
 NOISES: dict[NoiseName, NoiseCandidates] = {
@@ -112,7 +112,7 @@ def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> Nois
     )
     best = trials[selection.index[1]]
     fit = NoiseFit(best.noise, selection, not best.remark, likelihood)
-    if candidates.is_quantised:
+    if candidates.is_floored:
         seen = Likelihood.of(tiles[0], best.noise).typical_variance
         return (
             fit if seen > blocks.typical_variance else replace(fit, noise=Noise(1.0, mapped=True))

@@ -118,7 +118,7 @@ class Exposures:
         data = coadd.image.astype(result_type(first.pixels.data.dtype))
         image = checked_image(data, variance=coadd.variance, saturation=np.inf)
         image = replace(image, unit=first.unit, celestial=first.celestial, upsample=upsample)
-        job = Job.prepare(image, coadd.psf, 1, settings)
+        job = Job.prepare(image, coadd.psf, 1, replace(settings, is_floored=True))
         return replace(job, notes=(*notes, *(f"Coadd: {note}" for note in job.notes)))
 
     def _require_size(self, upsample: int) -> None:

@@ -20,6 +20,7 @@ _MATCH = 0.6  # the correlation of two frames' detail, noise aside, from which t
 _CHANCE = 5.0  # standard deviations of a correlation that noise may reach
 _TURNED = 0.8  # the share of the misfit that a turn must leave at most, to be believed
 _STEPS = 12
+_PSF_ERROR = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +106,14 @@ class _View:
         kernel = ndimage.gaussian_filter(np.pad(other.kernel(), 2), 0.7).astype(np.float32)
         radii = np.array(kernel.shape) // 2
         light = signal.oaconvolve(np.pad(shot.light, np.c_[radii, radii], "edge"), kernel, "valid")
-        seen = signal.oaconvolve((shot.weight > 0).astype(np.float32), kernel, "same") > 0.9
         share = float(np.sum(kernel**2))
-        return cls(light, seen, (share / shot.typical_weight) ** 0.5, 1 / share)
+        std = (share / shot.typical_weight) ** 0.5
+        holes = (shot.weight == 0).astype(np.float32)
+        seen = signal.oaconvolve(holes, kernel, "same") < 0.1
+        if holes.any():  # a saturated core hides far more light than is guessed there
+            hidden = signal.oaconvolve(holes * abs(shot.light), kernel, "same")
+            seen &= hidden < std + 0.02 * abs(light)
+        return cls(light, seen, std, 1 / share)
 
     def detail(self, binning: int = 1) -> Array:
         """Return what stands out from its surroundings, stretched so that faint things count."""
@@ -170,14 +176,15 @@ class _Pair:
         terms = [own, np.ones(len(own)), *slopes.T]
         if may_turn:
             terms += [slope * along for slope in slopes.T for along in offsets.T]
-        design, weight = np.transpose(terms), np.ones(len(own))
+        design, trust = np.transpose(terms), _trust(own / self.first.std)
+        weight = trust
         for _ in range(_STEPS):
             there = placement.moved(places).T
             seen = ndimage.map_coordinates(spline, there, prefilter=False, mode="nearest")
             fit = np.linalg.lstsq(design * weight[:, None], seen * weight)[0]
             residual = seen - design @ fit
             slack = 3 * np.hypot(self.other.std, fit[0] * self.first.std) + 0.1 * abs(fit[0] * own)
-            weight = 1 / np.hypot(1, residual / slack)
+            weight = trust / np.hypot(1, residual / slack)
             step = -fit[2:] / max(fit[0], 1e-30)
             step /= max(1, abs(step[:2]).max() / self.first.grain**0.5)
             turn = placement.turn + (step[2:].reshape(2, 2) if may_turn else 0)
@@ -210,13 +217,20 @@ class _Pair:
         kept, scale = np.ones(len(places), bool), 1.0
         for _ in range(4):
             both = np.c_[one, two][kept] / stds
-            both -= plane[kept] @ np.linalg.lstsq(plane[kept], both)[0]
+            trust = _trust(np.hypot(*both.T))[:, None]
+            flat = trust * plane[kept]
+            both = trust * both - flat @ np.linalg.lstsq(flat, trust * both)[0]
             (across, along), directions = np.linalg.eigh(both.T @ both)
             grains = kept.sum() / max(self.first.grain / self.stride**2, 1)
             slope = directions[1, 1] / directions[0, 1] if directions[0, 1] else 0.0
             if slope > 0 and along - across > _CHANCE * 2 * across / grains**0.5:
                 scale = float(slope * stds[1] / stds[0])
-            sky = np.linalg.lstsq(plane[kept], (two - scale * one)[kept])[0]
+            sky = np.linalg.lstsq(flat, trust[:, 0] * (two - scale * one)[kept])[0]
             misfit = abs(two - scale * one - plane @ sky)
             kept = misfit <= 6 * np.median(thinned(misfit)) + 0.2 * scale * abs(one)
         return replace(placement, scale=scale, sky=sky)
+
+
+def _trust(light: Array) -> Array:
+    """Keep one bright star, whose misfit is its PSF's, from deciding; `light` is over the noise."""
+    return np.asarray(1 / np.hypot(1, _PSF_ERROR * light))

@@ -45,7 +45,7 @@ def fit_family(
     """Fit the free parameters to a band, or to the colours of a picture."""
     survey = max(surveys, key=lambda each: each.units.scale)
     if isinstance(family, Motion) and len(survey.shape) == 2:
-        shake = find_shake(surveys, noises.is_quantised)
+        shake = find_shake(surveys, noises.is_floored)
         return _streak(shake.kernel, SpectrumOfSample.of(survey.tiles(), family, rng), family)
     sources = survey.search.sources
     stars = sources[stars_among(sources, survey.shape)]

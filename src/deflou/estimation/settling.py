@@ -72,7 +72,7 @@ def settled(
     if isinstance(psf, PsfFamily):
         fit = fit_family(surveys, psf, noises, rng)
         return Settled(fit.psf.array(surveys[0].shape), notes=(fit.verdict,), stars=fit.stars)
-    shake = find_shake(surveys, noises.is_quantised)
+    shake = find_shake(surveys, noises.is_floored)
     return Settled(shake.kernel, notes=(shake.verdict,), misfit=shake.misfit)
 
 

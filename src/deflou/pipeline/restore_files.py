@@ -81,7 +81,7 @@ class Restorer:
         fwhm = None if self.resolution is None else fwhm_in_pixels(self.resolution, opened)
         is_quantised = opened.light is not None and opened.light.is_quantised
         settings = replace(
-            self.settings, model=self._saved, resolution=fwhm, is_quantised=is_quantised
+            self.settings, model=self._saved, resolution=fwhm, is_floored=is_quantised
         )
         job = Job.prepare(opened.image, psf, opened.oversampling, settings)
         priors = [str(plan.prior) for plan in job.plans]

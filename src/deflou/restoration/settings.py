@@ -32,8 +32,8 @@ class Settings:
     data_term: DataTerm = "quadratic"
     max_memory: int | None = None
     rng: Seed = 0
-    #: Whether the variance given is that of a file's rounding, below which no noise can be.
-    is_quantised: bool = False
+    #: Whether the noise is known to have at least the variance given.
+    is_floored: bool = False
 
     def __post_init__(self) -> None:
         require_choice("data_term", self.data_term, get_args(DataTerm))
@@ -61,7 +61,7 @@ class Settings:
         """The noise models that compete."""
         for name, candidates in NOISES.items():
             if self.noise == name:
-                return replace(candidates, is_quantised=self.is_quantised)
+                return replace(candidates, is_floored=self.is_floored)
         return NoiseCandidates((_spectrum(self.noise, "noise", list(NOISES)),))
 
 
