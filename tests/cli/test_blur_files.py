@@ -79,7 +79,9 @@ def test_files_are_combined_on_a_finer_grid_with_true_coordinates(command):
         y, x = PLACES.T
         fine = WCS(hdus[0].header).all_pix2world(2 * x + 0.5, 2 * y + 0.5, 0)
         assert_allclose(fine, WCS(SKY).all_pix2world(x, y, 0), 0, 1e-9)
-        assert_allclose(hdus["SOURCES"].data["flux"], 5e4, 0.04)
+        flux = hdus["SOURCES"].data["flux"]
+        assert_allclose(flux[:36], 5e4, 0.02)
+        assert flux[36:].sum() < 500
 
 
 def test_a_cube_is_combined_as_its_frames_are(command):

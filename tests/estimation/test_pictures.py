@@ -65,3 +65,11 @@ def test_a_family_is_fitted_to_edges_within_the_error_that_it_states(true):
     assert abs(size / next(iter(true.parameters.values())) - 1) < stated / 100 <= 0.2
     if name == "motion":
         assert abs(float(re.search(r"angle=(-?[\d.]+\d)", note)[1]) - true.angle) < 3
+
+
+@pytest.mark.parametrize(("excess", "is_thinned"), [(0, False), (0.7, True)])
+def test_a_kernel_is_thinned_only_if_it_is_too_thick(excess, is_thinned):
+    given = ndimage.gaussian_filter(np.pad(HOOK, 2), excess)
+    result = deflou.restore(photographed(HOOK), given)
+    assert any("thicker" in note for note in result.notes) == is_thinned
+    assert abs(result.psf.max() / HOOK.max() - 1) < 0.25

@@ -113,10 +113,9 @@ def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> Nois
     best = trials[selection.index[1]]
     fit = NoiseFit(best.noise, selection, not best.remark, likelihood)
     if candidates.is_floored:
+        floor = replace(best.noise, variance=1.0, colour=White())
         seen = Likelihood.of(tiles[0], best.noise).typical_variance
-        return (
-            fit if seen > blocks.typical_variance else replace(fit, noise=Noise(1.0, mapped=True))
-        )
+        return fit if seen > blocks.typical_variance else replace(fit, noise=floor)
     if not any(candidates.photon) or (counts := _Counts.of(tiles)) is None:
         return fit
     exact = Noise.of_counts(counts.zero, counts.zero + counts.step)

@@ -176,8 +176,9 @@ class _Pair:
         terms = [own, np.ones(len(own)), *slopes.T]
         if may_turn:
             terms += [slope * along for slope in slopes.T for along in offsets.T]
-        design, trust = np.transpose(terms), _trust(own / self.first.std)
-        weight = trust
+        design = np.transpose(terms)
+        # One bright star, whose misfit is its PSF's, must not decide.
+        weight = trust = 1 / np.hypot(1, _PSF_ERROR * own / self.first.std)
         for _ in range(_STEPS):
             there = placement.moved(places).T
             seen = ndimage.map_coordinates(spline, there, prefilter=False, mode="nearest")
@@ -217,20 +218,13 @@ class _Pair:
         kept, scale = np.ones(len(places), bool), 1.0
         for _ in range(4):
             both = np.c_[one, two][kept] / stds
-            trust = _trust(np.hypot(*both.T))[:, None]
-            flat = trust * plane[kept]
-            both = trust * both - flat @ np.linalg.lstsq(flat, trust * both)[0]
+            both -= plane[kept] @ np.linalg.lstsq(plane[kept], both)[0]
             (across, along), directions = np.linalg.eigh(both.T @ both)
             grains = kept.sum() / max(self.first.grain / self.stride**2, 1)
             slope = directions[1, 1] / directions[0, 1] if directions[0, 1] else 0.0
             if slope > 0 and along - across > _CHANCE * 2 * across / grains**0.5:
                 scale = float(slope * stds[1] / stds[0])
-            sky = np.linalg.lstsq(flat, trust[:, 0] * (two - scale * one)[kept])[0]
+            sky = np.linalg.lstsq(plane[kept], (two - scale * one)[kept])[0]
             misfit = abs(two - scale * one - plane @ sky)
             kept = misfit <= 6 * np.median(thinned(misfit)) + 0.2 * scale * abs(one)
         return replace(placement, scale=scale, sky=sky)
-
-
-def _trust(light: Array) -> Array:
-    """Keep one bright star, whose misfit is its PSF's, from deciding; `light` is over the noise."""
-    return np.asarray(1 / np.hypot(1, _PSF_ERROR * light))

@@ -8,7 +8,9 @@ import numpy as np
 from deflou.calibration.noise_fit import NoiseFit
 from deflou.calibration.spectrum_fit import fit_noise_with_holes, fit_spectrum
 from deflou.calibration.survey import Survey
+from deflou.calibration.thinning import thinner_trace
 from deflou.calibration.width_fit import fit_width
+from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.core.gains import transfer
 from deflou.core.progress import track
@@ -16,6 +18,7 @@ from deflou.estimation.settling import Settled, is_shared, settled
 from deflou.evidence.scores import Selection
 from deflou.measurement.blurs import CheckedPsf
 from deflou.measurement.inputs import is_periodic
+from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.noise import Noise
 from deflou.measurement.observation import Observation
 from deflou.measurement.pixels import Image
@@ -195,19 +198,32 @@ def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator
     prior = prior.fitted(sample, rng)
     model = BandModel(psf, survey.units.outward(noise), prior, survey.units.scale, grid)
     plan = Plan.of(survey, model, settings.data_term, rng)
-    factor = 1.0
-    if grid is None and own.blur.is_given and isinstance(plan.prior, LearnedPrior):
-        factor = fit_width(sample, plan.prior)
-    if factor != 1:
-        model = replace(model, psf=widened(psf, factor))
+    refit = _refitted(sample, plan.prior) if grid is None and own.blur.is_given else None
+    if refit is not None:
+        psf, note = refit
+        model = replace(model, psf=psf)
         survey = Survey.of(survey.band, model.psf, survey.periodic)
         plan = Plan.of(survey, model, settings.data_term, rng)
-        notes.append(
-            f"The data are sharper than the PSF allows, so it was narrowed by {1 - factor:.0%}."
-        )
+        notes.append(note)
     by_noise = own.fit.selection if comparisons else replace(own.fit.selection, priors=(prior,))
     plan = replace(plan, comparisons=(by_noise, *comparisons), stars=own.blur.stars)
     return replace(plan, notes=(*notes, *plan.notes))
+
+
+def _refitted(sample: Sequence[Likelihood], prior: Prior) -> tuple[Array, str] | None:
+    """Return a sharper PSF and a note on it, if the data demand one and the prior can tell."""
+    if not isinstance(prior, LearnedPrior):
+        return None
+    if (thinner := thinner_trace(sample, prior)) is not None:
+        psf, blur = thinner
+        return (
+            psf,
+            f"The kernel is thicker than the data allow, so {blur} pixels of blur were taken out.",
+        )
+    if (factor := fit_width(sample, prior)) == 1:
+        return None
+    note = f"The data are sharper than the PSF allows, so it was narrowed by {1 - factor:.0%}."
+    return widened(sample[0].observation.psf, factor), note
 
 
 def _describe(noise: Noise) -> list[str]:
