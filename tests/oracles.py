@@ -76,3 +76,11 @@ def star_image(shape, stars, fine=5):
 
 def star_psf(fwhm, radius=15):
     return star_image((2 * radius + 1,) * 2, [(radius, radius, 1, fwhm)])
+
+
+def gaussian_sums(data, covariance, with_mean):
+    """The log-determinant and the chi-square; unless `with_mean`, of the data less their mean."""
+    if not with_mean:
+        basis = np.linalg.qr(np.ones((len(data), 1)), "complete").Q[:, 1:]
+        data, covariance = data @ basis, basis.T @ covariance @ basis
+    return np.linalg.slogdet(covariance).logabsdet, data @ np.linalg.solve(covariance, data)

@@ -13,7 +13,7 @@ import deflou
 from deflou import InputError, LevelPrior
 from deflou.core.grid import Frame
 from deflou.measurement.observation import margins
-from deflou.selection import non_circulant
+from deflou.selection import seen_pixels
 from deflou.spectra import Gauss, Laplace, Lorentz, PowerLaw, Spectrum, White
 
 PAPER = [Lorentz(0.075), Gauss(0.075), Laplace(0.075), White()]
@@ -77,7 +77,8 @@ def test_other_priors_on_the_levels_match_quadrature(level, density, bounds):
 @pytest.mark.parametrize("dense", [3000, 0])
 @pytest.mark.parametrize("case", ["holes", "map", "edges", "edges and unknown mean"])
 def test_non_circulant_evidence_matches_dense_algebra(case, dense, monkeypatch):
-    monkeypatch.setattr(non_circulant, "_DENSE", dense)
+    monkeypatch.setattr(seen_pixels, "_DENSE", dense)
+    monkeypatch.setattr(seen_pixels, "_WHOLE", dense)
     rng = np.random.default_rng(0)
     shape = (16, 15)
     boundary = "unknown" if "edges" in case else "periodic"
@@ -135,6 +136,43 @@ def test_criteria_differ_by_their_penalties_and_are_no_evidence():
     aic, bic = (select(draw((32, 32)), method=m) for m in ("aic", "bic"))
     assert aic.log_evidence is None and bic.score_kind == "-BIC / 2"
     assert_allclose(aic.score - bic.score, np.log(1024) - 2, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ({}, "log evidence"),
+        ({"boundary": "unknown"}, "approximate log evidence"),
+        ({"mask": np.eye(24, dtype=bool)}, "approximate log evidence"),
+        ({"priors": [Lorentz()]}, "approximate log evidence"),
+        ({"method": "laplace"}, "approximate log evidence"),
+    ],
+)
+def test_only_an_exact_evidence_is_called_exact(options, kind):
+    found = select(draw((24, 24)), **{"priors": PAPER[:1], "noises": [White()]} | options)
+    assert found.score_kind == kind and ("exact" in found.method) == (not options)
+    assert found.log_evidence is found.score
+    assert found.summary()["candidates"][0]["probability"] == 1
+
+
+def test_penalised_scores_and_criteria_are_shown_without_probabilities():
+    data = deflou.simulate((64, 64), "gaussian:fwhm=4")
+    (penalised,) = deflou.restore(data.image, data.psf, prior="gaussian").comparisons
+    assert [found.title for found in penalised] == ["noise", "spectrum"]
+    for found in penalised:
+        assert found.score_kind == "penalised log evidence"
+        assert found.log_evidence is None and found.probabilities is None
+    for found in (*penalised, select(draw((16, 16)), method="aic")):
+        rows = found.summary()["candidates"]
+        assert rows[0]["chosen"] and rows[0]["score"] == np.nanmax(found.score)
+        assert not any("probability" in row for row in rows)
+        assert "robability" not in found._repr_html_()
+
+
+def test_a_bright_scene_with_real_edges_is_scored_and_wins():
+    data = deflou.simulate((96, 96), "moffat:fwhm=4", scene=PowerLaw(3, 0.02), noise_std=0.01)
+    found = deflou.select_model(data.image, data.psf, noises=["white"])
+    assert np.isfinite(found.score).all() and isinstance(found.best.prior, PowerLaw)
 
 
 def test_the_true_model_usually_wins():

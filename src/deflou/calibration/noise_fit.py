@@ -11,8 +11,8 @@ from deflou.calibration.block_likelihood import SMALLEST_VARIANCE, BlockLikeliho
 from deflou.calibration.blocks import Blocks
 from deflou.core.arrays import Array, thinned
 from deflou.core.choices import NoiseName
-from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode
+from deflou.evidence.score_kinds import PENALISED
 from deflou.evidence.scores import Selection
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.noise import Noise
@@ -105,7 +105,7 @@ def fit_noise(tiles: Sequence[Observation], candidates: NoiseCandidates) -> Nois
         ("blocks of any contrast",),
         tuple(trial.noise for trial in trials),
         np.array([[trial.score(blocks.size) for trial in trials]]),
-        EVIDENCE,
+        PENALISED,
         f"Laplace, on {len(blocks.power)} blocks, less {_NEEDED_GAIN} per pixel for each extension",
         "noise",
         remarks={(0, j): trial.remark for j, trial in enumerate(trials) if trial.remark},

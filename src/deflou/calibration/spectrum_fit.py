@@ -10,9 +10,9 @@ from deflou.calibration.noise_fit import NOISES, NoiseCandidates, NoiseFit, fit_
 from deflou.core.arrays import thinned
 from deflou.core.parameters import Bounds
 from deflou.core.remarks import collecting
-from deflou.evidence import EVIDENCE
 from deflou.evidence.hypothesis import GainError, Hypothesis, power_at
 from deflou.evidence.periodogram import Periodogram
+from deflou.evidence.score_kinds import PENALISED
 from deflou.evidence.scores import Selection
 from deflou.measurement.likelihoods import GaussianLikelihood, Likelihood
 from deflou.measurement.noise import Noise
@@ -48,7 +48,7 @@ def fit_spectrum(
     periodogram = _periodogram(tiles, hypotheses[0])
     if doubt_psf and periodogram.gain.min() < _REMOVED:
         hypotheses.append(Hypothesis(spectrum, noise.colour, GainError()))
-    modes = Modes(periodogram, noise_range=_noise_range(tiles, noise))
+    modes = Modes(periodogram, noise_range=noise_range_of(tiles, noise))
     candidates = [modes.candidate(hypothesis, rng, _DRAWS) for hypothesis in hypotheses]
     scores = np.array([candidate.log_evidence for candidate in candidates])
     scores[1:] -= _NEEDED_GAIN * periodogram.count.sum()
@@ -57,8 +57,8 @@ def fit_spectrum(
         (best.best.scene,),
         (noise, f"{noise} + PSF error")[: len(candidates)],
         scores[None],
-        EVIDENCE,
-        f"exact, on Whittle's likelihood, less {_NEEDED_GAIN} per pixel for a PSF error",
+        PENALISED,
+        f"quadrature, on Whittle's likelihood, less {_NEEDED_GAIN} per pixel for a PSF error",
         "spectrum",
         np.array([[candidate.problem.error for candidate in candidates]]),
         remarks={
@@ -75,7 +75,7 @@ def rough_field(tiles: Sequence[Observation], noise: Noise) -> GaussianField:
     """Return the most likely field of the usual family, for complete tiles."""
     hypothesis = Hypothesis(usual_spectrum(tiles[0].data.ndim), noise.colour)
     periodogram = _periodogram(tiles, hypothesis)
-    point = hypothesis.peak(periodogram, _noise_range(tiles, noise)).point
+    point = hypothesis.peak(periodogram, noise_range_of(tiles, noise)).point
     best = hypothesis.at(point[2:])
     blurred = best.gain(periodogram) * power_at(best.scene, periodogram)
     return GaussianField(best.scene, exp(point[0]) / periodogram.average(blurred))
@@ -121,7 +121,8 @@ def _periodogram(tiles: Sequence[Observation], hypothesis: Hypothesis) -> Period
     return periodogram.pooled() if hypothesis.radial else periodogram
 
 
-def _noise_range(tiles: Sequence[Observation], noise: Noise) -> Bounds:
+def noise_range_of(tiles: Sequence[Observation], noise: Noise) -> Bounds:
+    """Return the mean variances that a periodogram's fit may give this noise."""
     each = [thinned(Likelihood.of(tile, noise).fixed_variance).mean() for tile in tiles]
     variance = float(np.mean(each))
     return variance / _NOISE_SLACK, variance * _NOISE_SLACK

@@ -110,11 +110,15 @@ def _show_table(console: Console, summary: Summary) -> None:
     console.print(plain(f"Choice of {summary['title']}, by {summary['score_kind']}"), style="bold")
     console.print(plain("; ".join([summary["method"], *common])), style="dim")
     names = (Column(title, overflow="fold") for title in varied)
-    numbers = (Column(name, justify="right", no_wrap=True) for name in ("score", "probability"))
+    figures = ["score", "probability"] if "probability" in rows[0] else ["score"]
+    numbers = (Column(name, justify="right", no_wrap=True) for name in figures)
     table = Table("", *names, *numbers, Column("", overflow="fold"), box=None, pad_edge=False)
     for place, row in enumerate(rows):
         cells = [words[title][place] for title in varied]
-        cells += [row["score_text"], f"{row['probability']:.3f}", row["remark"]]
+        cells.append(row["score_text"])
+        if "probability" in row:
+            cells.append(f"{row['probability']:.3f}")
+        cells.append(row["remark"])
         table.add_row("*" if row["chosen"] else "", *map(plain, cells))
     console.print(table, "")
 

@@ -11,10 +11,10 @@ from deflou.core.arrays import Array
 from deflou.core.filling import smooth_fill
 from deflou.core.masks import grown, in_plane, opened
 from deflou.core.parameters import Bounds
-from deflou.evidence import EVIDENCE
 from deflou.evidence.fitting import Mode, fit_variance
 from deflou.evidence.hypothesis import Hypothesis
 from deflou.evidence.periodogram import Periodogram
+from deflou.evidence.score_kinds import APPROXIMATE
 from deflou.evidence.scores import Selection
 from deflou.measurement.observation import Observation
 from deflou.priors.field import usual_spectrum
@@ -58,7 +58,7 @@ def compare_blurs(
             scores.append([sample.hypothesis.peak(sample.blurred_by(blur)).log_evidence])
     method = "Laplace, on Whittle's likelihood"
     return Selection(
-        tuple(names), ("white",), np.array(scores), EVIDENCE, method, "PSF", remarks=remarks
+        tuple(names), ("white",), np.array(scores), APPROXIMATE, method, "PSF", remarks=remarks
     )
 
 

@@ -1,3 +1,1 @@
 """Estimators of the evidence. They know spectra as arrays, and no model."""
-
-EVIDENCE = "log evidence"

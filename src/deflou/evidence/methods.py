@@ -8,8 +8,9 @@ from scipy.special import logsumexp
 
 from deflou.core.choices import Method
 from deflou.core.progress import track
-from deflou.evidence import EVIDENCE, gibbs, metropolis
+from deflou.evidence import gibbs, metropolis
 from deflou.evidence.problem import Estimate, Problem
+from deflou.evidence.score_kinds import AIC, APPROXIMATE, BIC, EVIDENCE, VISITS
 
 Single = Callable[[Problem, np.random.Generator], Estimate]
 Joint = Callable[[Sequence[Problem], np.random.Generator], list[Estimate]]
@@ -20,7 +21,7 @@ class Estimator:
     """`run` scores all the models, the larger the better; `kind` says what the scores are."""
 
     run: Joint
-    kind: str = EVIDENCE
+    kind: str = APPROXIMATE
 
 
 def exact(problem: Problem, rng: np.random.Generator) -> Estimate:
@@ -69,15 +70,15 @@ def _each(single: Single) -> Joint:
 
 
 ESTIMATORS: dict[Method, Estimator] = {
-    "exact": Estimator(_each(exact)),
+    "exact": Estimator(_each(exact), EVIDENCE),
     "grid": Estimator(_each(grid)),
     "laplace": Estimator(_each(laplace)),
     "chib": Estimator(_each(gibbs.chib)),
     "harmonic": Estimator(_each(metropolis.harmonic)),
     "wbic": Estimator(_each(metropolis.wbic)),
-    "rjmcmc": Estimator(metropolis.reversible_jump, "log visit frequency"),
-    "aic": Estimator(_each(aic), "-AIC / 2"),
-    "bic": Estimator(_each(bic), "-BIC / 2"),
+    "rjmcmc": Estimator(metropolis.reversible_jump, VISITS),
+    "aic": Estimator(_each(aic), AIC),
+    "bic": Estimator(_each(bic), BIC),
 }
 
 

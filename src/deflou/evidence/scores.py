@@ -11,7 +11,7 @@ from scipy.special import softmax
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.core.notebook import Shown
-from deflou.evidence import EVIDENCE
+from deflou.evidence.score_kinds import CRITERIA, EVIDENCES, POSTERIORS
 
 if TYPE_CHECKING:
     from deflou.evidence.problem import Problem
@@ -29,7 +29,7 @@ class Row(TypedDict):
     error: NotRequired[float]
     mixing: NotRequired[float]
     score_text: str
-    probability: float
+    probability: NotRequired[float]
     parameters: dict[str, dict[str, float]]
     remark: str
     chosen: bool
@@ -78,7 +78,8 @@ class Selection(Shown):
     score : ndarray
         In nats, the larger the better; NaN for a model that was not, or could not be, scored.
     score_kind : str
-        What the score is, such as ``"log evidence"`` or ``"-BIC / 2"``.
+        What the score is: ``"log evidence"`` only where that is exact, and otherwise such as
+        ``"approximate log evidence"``, ``"penalised log evidence"`` or ``"-BIC / 2"``.
     method : str
         How it was computed, approximations included.
     title : str
@@ -111,21 +112,28 @@ class Selection(Shown):
 
     @property
     def log_evidence(self) -> Array | None:
-        """log p(data | model), or ``None`` where the score is no evidence."""
-        return self.score if self.score_kind == EVIDENCE else None
+        """log p(data | model), exact or approximate; ``None`` where the score is neither."""
+        return self.score if self.score_kind in EVIDENCES else None
 
     @property
-    def probabilities(self) -> Array:
-        """Posterior probabilities; for a score that is no evidence, normalised ``exp(score)``."""
+    def probabilities(self) -> Array | None:
+        """Posterior probabilities, or ``None`` where the score gives none.
+
+        For AIC and BIC they are the criterion's weights, which only stand in for them.
+        """
+        return softmax(self._weighted) if self.score_kind in POSTERIORS + CRITERIA else None
+
+    @property
+    def _weighted(self) -> Array:
+        """The scores with the logs of the prior weights; minus infinity where there is none."""
         with np.errstate(divide="ignore"):
             logs = self.score + (0 if self.weights is None else np.log(self.weights))
-        probabilities: Array = softmax(np.where(np.isnan(logs), -np.inf, logs))
-        return probabilities
+        return np.where(np.isnan(logs), -np.inf, logs)
 
     @property
     def index(self) -> Place:
         """The place of the model that won."""
-        return divmod(int(self.probabilities.argmax()), len(self.noises))
+        return divmod(int(self._weighted.argmax()), len(self.noises))
 
     @property
     def best(self) -> Choice:
@@ -176,8 +184,8 @@ class Selection(Shown):
         >>> deflou.restore(data.image, data.psf).selection.summary()["candidates"][0]["noise"]
         'white'
         """
-        rows = [self._row((i, j)) for i, j in np.ndindex(self.score.shape)]
-        rows.sort(key=lambda row: (-row["probability"], -row.get("score", -np.inf)))
+        best_first = np.argsort(-self._weighted, None, kind="stable").tolist()
+        rows = [self._row(divmod(number, len(self.noises))) for number in best_first]
         return Summary(
             title=self.title, score_kind=self.score_kind, method=self.method, candidates=rows
         )
@@ -191,11 +199,12 @@ class Selection(Shown):
             prior=str(self.priors[place[0]]),
             noise=str(self.noises[place[1]]),
             score_text="",
-            probability=float(self.probabilities[place]),
             parameters={name: {"mean": p.mean, "std": p.std} for name, p in fitted.items()},
             remark="; ".join(remarks),
             chosen=place == self.index,
         )
+        if self.score_kind in POSTERIORS:
+            row["probability"] = float(softmax(self._weighted)[place])
         if self.error is not None and np.isfinite(self.error[place]):
             row["error"] = float(self.error[place])
         if self.mixing is not None and np.isfinite(self.mixing[place]):

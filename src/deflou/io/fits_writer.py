@@ -119,7 +119,8 @@ class FitsWriter(Writer):
                 words = map(
                     _text, (table["title"], row["prior"], row["noise"], table["score_kind"])
                 )
-                rows.append((*words, row.get("score", np.nan), row["probability"], row["chosen"]))
+                figures = row.get("score", np.nan), row.get("probability", np.nan)
+                rows.append((*words, *figures, row["chosen"]))
         if rows:
             names = ("choice", "prior", "noise", "score_kind", "score", "probability", "chosen")
             hdu = fits.BinTableHDU(np.rec.fromrecords(rows, names=names), name="MODELS")

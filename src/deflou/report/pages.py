@@ -153,19 +153,21 @@ def _spectra(images: dict[str, Array]) -> bytes:
 
 
 def selection_page(name: str, image: Array, comparisons: Summaries) -> Page:
-    best = [(table["title"], table["candidates"][0]) for table in comparisons]
-    verdicts = [
-        f"The best {title} is {row['prior']} with {row['noise']} noise, "
-        f"at a probability of {row['probability']:.3f}."
-        for title, row in best
-    ]
     return Page(
         f"Models of {name}",
-        verdicts,
+        [_winner(table) for table in comparisons],
         [],
         [Picture("Image", "", gallery([{"": image}]))],
         comparisons,
     )
+
+
+def _winner(table: Summary) -> str:
+    row = table["candidates"][0]
+    winner = f"The best {table['title']} is {row['prior']} with {row['noise']} noise"
+    if "probability" in row:
+        return f"{winner}, at a probability of {row['probability']:.3f}."
+    return f"{winner}, by {table['score_kind']}."
 
 
 def comparison_page(names: Sequence[str], a: Array, b: Array, found: Comparison) -> Page:

@@ -14,9 +14,9 @@ from deflou.core.arrays import Array
 from deflou.core.choices import Method
 from deflou.core.errors import InputError
 from deflou.core.grid import forward, multiplicity
-from deflou.evidence import EVIDENCE
 from deflou.evidence.circulant import Candidate
 from deflou.evidence.methods import ESTIMATORS
+from deflou.evidence.score_kinds import APPROXIMATE, EVIDENCES
 from deflou.evidence.scores import Selection
 from deflou.measurement.likelihoods import GaussianLikelihood
 from deflou.measurement.noise import Noise
@@ -38,7 +38,7 @@ def rank_together(
 ) -> Selection:
     """Rank the Gaussian priors by `method`, and the sampled ones beside them."""
     seen = ranking.observation
-    if ESTIMATORS[method].kind != EVIDENCE or ranking.with_mean or seen.data.size > _LARGEST:
+    if ESTIMATORS[method].kind not in EVIDENCES or ranking.with_mean or seen.data.size > _LARGEST:
         raise InputError(
             "tv and wavelet need a method that gives an evidence, an unknown mean, "
             f"and at most {_LARGEST} pixels"
@@ -64,7 +64,7 @@ def rank_together(
         tuple(priors),
         tuple(noises),
         score,
-        EVIDENCE,
+        APPROXIMATE,
         f"{gaussian.method}; thermodynamic integration for the sampled priors",
         error=error,
         mixing=mixing,

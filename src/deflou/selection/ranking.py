@@ -16,14 +16,15 @@ from deflou.evidence.levels import Levels
 from deflou.evidence.methods import ESTIMATORS, penalty
 from deflou.evidence.periodogram import Periodogram
 from deflou.evidence.problem import Problem
+from deflou.evidence.score_kinds import APPROXIMATE, EVIDENCE
 from deflou.evidence.scores import Place, Selection
 from deflou.measurement.observation import Observation
 from deflou.selection.non_circulant import corrected
 from deflou.spectra import Spectrum
 
-_ALL_EXACT = 1 << 10  # up to this many pixels, every model gets the exact likelihood
-_ANY_EXACT = 1 << 17  # up to this many, the contenders do
-_CONTENDING = 40.0  # nats behind the leader
+_ALL_CORRECTED = 1 << 10  # up to this many pixels, every model is corrected for edges
+_ANY_CORRECTED = 1 << 18  # up to this many, the contenders are
+_CONTENDING = 200.0  # nats behind the leader; Whittle's taper can misjudge a gap by a third
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +68,17 @@ class Ranking:
             score[place] = found.score
             error[place] = np.hypot(found.error, problem.error)
             mixing[place] = found.mixing
+        kind, name = ESTIMATORS[method].kind, str(method)
+        is_sampled = any(candidate.parameters for candidate in candidates.values())
+        if kind == EVIDENCE and (is_sampled or not self._is_circulant):
+            kind = APPROXIMATE
+            name = "quadrature and importance sampling" if is_sampled else "quadrature"
         return Selection(
             tuple(scenes),
             tuple(noises),
             score,
-            ESTIMATORS[method].kind,
-            method + scorable.label,
+            kind,
+            name + scorable.label,
             error=error,
             mixing=mixing,
             remarks=scorable.remarks,
@@ -107,16 +113,16 @@ class Ranking:
 
     def _scorable(self, candidates: dict[Place, Candidate]) -> _Scorable:
         size = self.observation.data.size
-        if self._is_circulant or size > _ANY_EXACT:
+        if self._is_circulant or size > _ANY_CORRECTED:
             label = "" if self._is_circulant else ", on Whittle's approximate likelihood"
             return _Scorable({place: c.problem for place, c in candidates.items()}, label)
-        found = _Scorable({}, ", with the log-determinant of the pixels seen")
+        found = _Scorable({}, ", corrected for edges and holes")
         seed = seed_of(self.rng)
         leader, shift = -np.inf, 0.0  # the best rough score, and what the exact one adds to it
         best_first = sorted(candidates, key=lambda place: -candidates[place].log_evidence)
         for place in track(best_first, "Edges and holes"):
             candidate = candidates[place]
-            if size > _ALL_EXACT and candidate.log_evidence < leader - _CONTENDING:
+            if size > _ALL_CORRECTED and candidate.log_evidence < leader - _CONTENDING:
                 found.problems[place] = replace(candidate.problem.raised(shift), modes=None)
                 found.remarks[place] = "far behind: its gap comes from Whittle's likelihood"
             elif problem := corrected(candidate, self.observation, self.with_mean, seed):
