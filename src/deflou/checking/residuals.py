@@ -172,7 +172,8 @@ def _named(finding: Finding, image: Image | None) -> Finding:
     count = len(finding.position)
     channels = () if image is None else image.channel_axes
     letters = iter("zyx"[len(channels) - count :])
-    axes = tuple("channel" if axis in channels else next(letters) for axis in range(count))
+    names = dict.fromkeys(channels, "frame") | dict.fromkeys(channels[-1:], "channel")
+    axes = tuple(names.get(axis) or next(letters) for axis in range(count))
     if image is None or image.celestial is None:
         return replace(finding, axes=axes)
     ra, dec = map(float, sky_coordinates(image.celestial, *finding.position[-2:]))
