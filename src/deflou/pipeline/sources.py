@@ -159,6 +159,8 @@ def _per_exposure(unit: str | None, exposure: str) -> str | None:
 
 
 def _is_flat(psf: GivenPsf) -> bool:
+    if isinstance(psf, str):
+        return psf == "blind"
     if isinstance(psf, Grid):
         return psf.ndim == 2
     return isinstance(psf, ImageFile) and len(psf.axes) - len(psf.channel_axes) == 2
