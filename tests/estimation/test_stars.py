@@ -75,3 +75,10 @@ def test_stars_of_one_width_give_none():
 def test_a_family_is_fitted_to_the_stars_and_not_to_the_galaxies():
     result = deflou.restore(with_galaxies(4), "moffat")
     assert error(result.psf, 3) < 0.08 and "4 point sources" in result.notes[0]
+
+
+def test_a_psf_is_never_narrowed_past_the_stars(monkeypatch):
+    monkeypatch.setattr("deflou.restoration.choosing.fit_width", lambda *_: 0.6)
+    image = exposed(star_image(SHAPE, [(y, x, 5e4, 3) for y, x in PLACES]))
+    assert error(deflou.restore(image, star_psf(3)).psf, 3) < 1e-3
+    assert error(deflou.restore(image, star_psf(3.6)).psf, 3) < 0.06

@@ -19,6 +19,7 @@ Reader = Callable[[Region], tuple[Array, Array]]
 
 _BLOCKS = {1: (1 << 18,), 2: (640, 640), 3: (96, 256, 256)}
 _MOST_BLOCKS = 36
+_MARGIN = 24  # pixels that a source needs about it to be measured
 _REACH = 4.0  # of a cut-out, in FWHM
 _FOUND = 2  # pixels from its listed place within which a star's peak is looked for
 
@@ -97,6 +98,14 @@ class SourceSearch:
             )
         return stars
 
+    def width_over(self, psf: Array) -> float | None:
+        """Return the width of the band's stars over that of a PSF, if both can be measured."""
+        stars = self.sources[stars_among(self.sources, self.shape)]
+        padded = np.pad(psf, _MARGIN)
+        peak = np.array([np.unravel_index(padded.argmax(), padded.shape)])
+        own = measured(padded, np.zeros(padded.shape, bool), peak)
+        return float(np.exp(np.median(stars.size) - own.size[0])) if stars and own else None
+
     def cutouts(self, stars: Spots) -> Cutouts:
         """Cut the stars out. One at the frame's edge lacks some of its wings."""
         radii = np.ceil(_REACH * np.quantile(stars.widths, 0.8, axis=0)).astype(int)
@@ -147,7 +156,7 @@ class SourceSearch:
 
     def _blocks(self, regions: list[Region]) -> Iterator[tuple[Region, Array, Array, Array]]:
         for inner in regions:
-            outer = self._grown(inner, np.full(len(self.shape), 24))
+            outer = self._grown(inner, np.full(len(self.shape), _MARGIN))
             data, bad = self.read(outer)
             if not bad.all():
                 data = np.subtract(data, np.median(data[~bad][::7]), dtype=float)

@@ -37,6 +37,7 @@ from deflou.restoration.settings import Settings
 _SAME_NOISE, _LIKE_NOISE = 5e-4, 0.02
 _SAME_SPREAD = 2.0  # a Wiener filter loses a few tenths of a decibel if the scale is this far off
 _SAME_GAIN = 0.03  # between two fitted PSFs, at any frequency
+_SAME_WIDTH = 0.97
 _MOST_COLOURS = 4  # a longer last axis of channels is taken for a series
 
 
@@ -198,7 +199,7 @@ def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator
     prior = prior.fitted(sample, rng)
     model = BandModel(psf, survey.units.outward(noise), prior, survey.units.scale, grid)
     plan = Plan.of(survey, model, settings.data_term, rng)
-    refit = _refitted(sample, plan.prior) if grid is None and own.blur.is_given else None
+    refit = _refitted(survey, sample, plan.prior) if grid is None and own.blur.is_given else None
     if refit is not None:
         psf, note = refit
         model = replace(model, psf=psf)
@@ -210,7 +211,9 @@ def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator
     return replace(plan, notes=(*notes, *plan.notes))
 
 
-def _refitted(sample: Sequence[Likelihood], prior: Prior) -> tuple[Array, str] | None:
+def _refitted(
+    survey: Survey, sample: Sequence[Likelihood], prior: Prior
+) -> tuple[Array, str] | None:
     """Return a sharper PSF and a note on it, if the data demand one and the prior can tell."""
     if not isinstance(prior, LearnedPrior):
         return None
@@ -220,10 +223,14 @@ def _refitted(sample: Sequence[Likelihood], prior: Prior) -> tuple[Array, str] |
             psf,
             f"The kernel is thicker than the data allow, so {blur} pixels of blur were taken out.",
         )
-    if (factor := fit_width(sample, prior)) == 1:
+    psf = sample[0].observation.psf
+    if (factor := fit_width(sample, prior)) < 1:
+        # Noise that a beam has smoothed only partly looks sharp too, so stars have the last word.
+        factor = max(factor, survey.search.width_over(psf) or 0)
+    if factor > _SAME_WIDTH:
         return None
     note = f"The data are sharper than the PSF allows, so it was narrowed by {1 - factor:.0%}."
-    return widened(sample[0].observation.psf, factor), note
+    return widened(psf, factor), note
 
 
 def _describe(noise: Noise) -> list[str]:
