@@ -48,7 +48,7 @@ def fit_spectrum(
     periodogram = _periodogram(tiles, hypotheses[0])
     if doubt_psf and periodogram.gain.min() < _REMOVED:
         hypotheses.append(Hypothesis(spectrum, noise.colour, GainError()))
-    modes = Modes(periodogram, noise_range=noise_range_of(tiles, noise))
+    modes = Modes(periodogram, noise_range=_noise_range(tiles, noise))
     candidates = [modes.candidate(hypothesis, rng, _DRAWS) for hypothesis in hypotheses]
     scores = np.array([candidate.log_evidence for candidate in candidates])
     scores[1:] -= _NEEDED_GAIN * periodogram.count.sum()
@@ -75,7 +75,7 @@ def rough_field(tiles: Sequence[Observation], noise: Noise) -> GaussianField:
     """Return the most likely field of the usual family, for complete tiles."""
     hypothesis = Hypothesis(usual_spectrum(tiles[0].data.ndim), noise.colour)
     periodogram = _periodogram(tiles, hypothesis)
-    point = hypothesis.peak(periodogram, noise_range_of(tiles, noise)).point
+    point = hypothesis.peak(periodogram, _noise_range(tiles, noise)).point
     best = hypothesis.at(point[2:])
     blurred = best.gain(periodogram) * power_at(best.scene, periodogram)
     return GaussianField(best.scene, exp(point[0]) / periodogram.average(blurred))
@@ -121,8 +121,7 @@ def _periodogram(tiles: Sequence[Observation], hypothesis: Hypothesis) -> Period
     return periodogram.pooled() if hypothesis.radial else periodogram
 
 
-def noise_range_of(tiles: Sequence[Observation], noise: Noise) -> Bounds:
-    """Return the mean variances that a periodogram's fit may give this noise."""
+def _noise_range(tiles: Sequence[Observation], noise: Noise) -> Bounds:
     each = [thinned(Likelihood.of(tile, noise).fixed_variance).mean() for tile in tiles]
     variance = float(np.mean(each))
     return variance / _NOISE_SLACK, variance * _NOISE_SLACK

@@ -190,7 +190,7 @@ def select(
     mean: float | None = None,
     results: Results = _RESULTS,
 ) -> None:
-    """Rank models of the scene and the noise, or several PSFs, by their evidence.
+    """Rank models of the scene and the noise by their evidence, or several PSFs.
 
     Parameters
     ----------

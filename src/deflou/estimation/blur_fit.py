@@ -1,4 +1,4 @@
-"""Fit and compare PSFs by the evidence of a stationary model."""
+"""Fit a PSF family by the evidence of a stationary model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +14,6 @@ from deflou.core.parameters import Bounds
 from deflou.evidence.fitting import Mode, fit_variance
 from deflou.evidence.hypothesis import Hypothesis
 from deflou.evidence.periodogram import Periodogram
-from deflou.evidence.score_kinds import APPROXIMATE
-from deflou.evidence.scores import Selection
 from deflou.measurement.observation import Observation
 from deflou.priors.field import usual_spectrum
 from deflou.psf import PsfFamily
@@ -28,38 +26,11 @@ _LARGEST_SIDE = {1: 1 << 16, 2: 256, 3: 48}
 
 @dataclass(frozen=True)
 class BlurFit:
-    """The most likely PSF, its log evidence, and the error of its first free parameter's log."""
+    """The most likely PSF, and the error of its first free parameter's log."""
 
     psf: PsfFamily
-    log_evidence: float
     error: float
     is_determined: bool
-
-
-def compare_blurs(
-    tiles: Sequence[Observation], blurs: Sequence[Array | PsfFamily], rng: np.random.Generator
-) -> Selection:
-    """Rank blurs. The selection's priors are the fitted families, or the numbers of the arrays."""
-    sample = SpectrumOfSample.of(tiles, blurs[0], rng)
-    names: list[PsfFamily | str] = []
-    scores, remarks = [], {}
-    for number, blur in enumerate(blurs):
-        if isinstance(blur, PsfFamily):
-            fit = sample.fit(blur)
-            names.append(fit.psf if fit.is_determined else blur.mildest)
-            scores.append([fit.log_evidence])
-            remarks[number, 0] = (
-                f"It was fitted to the image: {fit.psf}, to {fit.error:.1%} if the model holds."
-                if fit.is_determined
-                else "The data cannot determine the blur, so this is the mildest of its family."
-            )
-        else:
-            names.append(f"array {number}")
-            scores.append([sample.hypothesis.peak(sample.blurred_by(blur)).log_evidence])
-    method = "Laplace, on Whittle's likelihood"
-    return Selection(
-        tuple(names), ("white",), np.array(scores), APPROXIMATE, method, "PSF", remarks=remarks
-    )
 
 
 class SpectrumOfSample:
@@ -115,7 +86,7 @@ class SpectrumOfSample:
         error = float(np.sqrt(mode.covariance[count, count]))
         gain = mode.log_likelihood - self.hypothesis.peak(self.sharp).log_likelihood
         is_determined = gain > 5 + _NEEDED_GAIN * self.sharp.count.sum() and error < _LARGEST_ERROR
-        return BlurFit(family.at(mode.point[count:]), mode.log_evidence, error, is_determined)
+        return BlurFit(family.at(mode.point[count:]), error, is_determined)
 
     def _scan(
         self, family: PsfFamily, sizes: Bounds, others: list[float]

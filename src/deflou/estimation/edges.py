@@ -23,47 +23,53 @@ from deflou.priors.learned import LearnedPrior
 
 _CROPS = {1: (4096,), 2: (112, 112)}
 _COUNT = 3
-_OBJECTION = 0.08  # the log of the excess from which the prior's verdict is clear
+OBJECTION = 0.08  # the log of the excess from which the prior's verdict is clear
 _DETAIL = 2.5  # the power, over that of the noise, from which there is any
 _STRIDE = log(1.5)
 _HALVINGS = 2
 
 
-def widest_allowed(
-    tiles: Sequence[Observation],
-    psf_of: Callable[[float, Shape], Array],
-    sizes: tuple[float, float],
-    noises: NoiseCandidates,
-) -> float | None:
-    """Return the size, within `sizes`, of the PSF; ``None`` if nothing in the image limits it."""
-    tiles = [_best_plane(tile) if tile.data.ndim == 3 else tile for tile in tiles]
-    shape = tiles[0].data.shape
-    low, largest = np.log(sizes).tolist()
-    mild = [replace(tile, psf=psf_of(exp(low), shape)) for tile in tiles]
-    noise = fit_noise(mild, noises).noise
-    sample = [Likelihood.of(tile.astype(np.dtype(np.float32)), noise) for tile in mild]
-    prior = LearnedPrior().adapted(sample)
-    crops = [crop.observation for crop in islice(busiest(sample, _CROPS[len(shape)]), _COUNT)]
+class EdgeJudge:
+    """The busiest crops of a sample, whose noise is fitted through a `mild` PSF."""
 
-    def excess(size: float) -> float:
-        psf = psf_of(exp(size), tuple(side // 2 for side in crops[0].data.shape))
-        return prior.judge_width([Likelihood.of(replace(x, psf=psf), noise) for x in crops]).excess
+    def __init__(
+        self, tiles: Sequence[Observation], mild: Callable[[Shape], Array], noises: NoiseCandidates
+    ) -> None:
+        tiles = [_best_plane(tile) if tile.data.ndim == 3 else tile for tile in tiles]
+        shape = tiles[0].data.shape
+        tiles = [replace(tile, psf=mild(shape)) for tile in tiles]
+        self.noise = fit_noise(tiles, noises).noise
+        sample = [Likelihood.of(tile.astype(np.dtype(np.float32)), self.noise) for tile in tiles]
+        self.prior = LearnedPrior().adapted(sample)
+        self.crops = [x.observation for x in islice(busiest(sample, _CROPS[len(shape)]), _COUNT)]
 
-    if not crops:
-        return None
-    high, below = low, 0.0
-    while (above := excess(high)) < _OBJECTION:
-        if high >= largest:
+    def excess(self, psf: Array) -> float:
+        """Return the log of the factor by which the PSF seems too wide."""
+        crops = [Likelihood.of(replace(crop, psf=psf), self.noise) for crop in self.crops]
+        return self.prior.judge_width(crops).excess
+
+    def widest(
+        self, psf_of: Callable[[float, Shape], Array], sizes: tuple[float, float]
+    ) -> float | None:
+        """Return the size, within `sizes`, of the PSF; ``None`` if nothing limits it."""
+        if not self.crops:
             return None
-        low, high, below = high, high + _STRIDE, above
-    for _ in range(_HALVINGS * (high > low)):
-        middle = (low + high) / 2
-        if (found := excess(middle)) < _OBJECTION:
-            low, below = middle, found
-        else:
-            high, above = middle, found
-    size = exp(float(np.interp(_OBJECTION, (below, above), (low, high))) - _OBJECTION)
-    return size if any(_has_detail(Likelihood.of(x, noise), size) for x in crops) else None
+        reach = tuple(side // 2 for side in self.crops[0].data.shape)
+        low, largest = np.log(sizes).tolist()
+        high, below = low, 0.0
+        while (above := self.excess(psf_of(exp(high), reach))) < OBJECTION:
+            if high >= largest:
+                return None
+            low, high, below = high, high + _STRIDE, above
+        for _ in range(_HALVINGS * (high > low)):
+            middle = (low + high) / 2
+            if (found := self.excess(psf_of(exp(middle), reach))) < OBJECTION:
+                low, below = middle, found
+            else:
+                high, above = middle, found
+        size = exp(float(np.interp(OBJECTION, (below, above), (low, high))) - OBJECTION)
+        is_seen = any(_has_detail(Likelihood.of(x, self.noise), size) for x in self.crops)
+        return size if is_seen else None
 
 
 def _has_detail(crop: Likelihood, size: float) -> bool:

@@ -6,6 +6,7 @@ for the lack of one. So it is heard only near the size that the edges show.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import log
 
 import numpy as np
@@ -14,20 +15,20 @@ from deflou.calibration.noise_fit import NoiseCandidates
 from deflou.calibration.survey import Survey
 from deflou.core.arrays import Array, Shape
 from deflou.estimation.blur_fit import SpectrumOfSample
-from deflou.estimation.edges import widest_allowed
+from deflou.estimation.edges import EdgeJudge
 from deflou.estimation.shake import find_shake, spread_of
 from deflou.psf import Motion, PsfFamily
 from deflou.psf.prepare import stacked
 from deflou.psf.star_finding import Spots, stars_among
 
-_SIZES = ("fwhm", "diameter", "length")
-_SHARP = 1.4  # pixels; no image is sharper, so a blur of this size is none
+SIZES = ("fwhm", "diameter", "length")
+SHARP = 1.4  # pixels; no image is sharper, so a blur of this size is none
 _SHARP_PEAK = 0.4  # nor is one that leaves this share of the light in its pixel
 _NEAR = 0.3  # the log of the ratio within which the spectrum's size and the edges' agree
 _BELOW = 0.75  # and by which a size that zeros in the spectrum show may lie below the edges'
 _CORE, _WINGS = 0.2, 0.003  # shares of a star's peak
 # Relative errors, as measured on blurred photographs, cells and skies.
-_OF_STARS, _OF_BOTH, _OF_EDGES = 0.1, 0.08, 0.2
+OF_STARS, OF_BOTH, OF_EDGES = 0.1, 0.08, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ def fit_family(
         return _by_stars(survey, stars, family)
     spectrum = SpectrumOfSample.of(survey.tiles(), family, rng)
     size = family.free[0]
-    if size not in _SIZES:
+    if size not in SIZES:
         return _by_spectrum(spectrum, family)
     shaped = spectrum.fit(family).psf if len(family.free) > 1 else family
     largest = min(family.ranges[size][1], min(survey.shape[-2:]) / 6)
@@ -61,10 +62,11 @@ def fit_family(
     def psf_of(value: float, shape: Shape) -> Array:
         return replace(shaped, **{size: value}).array(shape)
 
-    width = widest_allowed(survey.tiles(), psf_of, (_SHARP, largest), noises)
+    judge = EdgeJudge(survey.tiles(), partial(psf_of, SHARP), noises)
+    width = judge.widest(psf_of, (SHARP, largest))
     if width is None:
         return _by_spectrum(spectrum, family)
-    if width < _SHARP or psf_of(width, (8, 8)).max() > _SHARP_PEAK:
+    if width < SHARP or psf_of(width, (8, 8)).max() > _SHARP_PEAK:
         return _mildest(family, "The image is as sharp as its pixels allow")
     return _near(spectrum, family, replace(shaped, **{size: width}))
 
@@ -83,11 +85,11 @@ def _by_stars(survey: Survey, stars: Spots, family: PsfFamily) -> FamilyFit:
 
     low, high = np.transpose(family.log_bounds)
     start = np.array(family.log_start)
-    if family.free[0] in _SIZES:
+    if family.free[0] in SIZES:
         start[0] = np.clip(np.log(np.median(stars.widths[:, -1])), low[0], high[0])
     psf = family.at(least_squares(misfit, start, bounds=(low, high)).x)
     scatter = np.sqrt(np.mean(stars.error**2) + stars.size.var()) / len(stars) ** 0.5
-    error = np.hypot(_OF_STARS, scatter)
+    error = np.hypot(OF_STARS, scatter)
     verdict = f"The PSF was fitted to {len(stars)} point sources: {psf}, to about {error:.0%}."
     return FamilyFit(psf, verdict, stars.place)
 
@@ -96,7 +98,7 @@ def _streak(kernel: Array, spectrum: SpectrumOfSample, family: Motion) -> Family
     """Start from the streak that has the shake's moments."""
     (across, along), directions = np.linalg.eigh(spread_of(kernel))
     length = family.length or float(np.sqrt(12 * (along - across)))
-    if length < 2 * _SHARP:
+    if length < 2 * SHARP:
         return _mildest(family, "No streak was found")
     down, right = directions[:, 1]
     angle = float(np.degrees(np.arctan2(down, right)) + 90) % 180 - 90
@@ -106,23 +108,23 @@ def _streak(kernel: Array, spectrum: SpectrumOfSample, family: Motion) -> Family
 def _near(spectrum: SpectrumOfSample, family: PsfFamily, guess: PsfFamily) -> FamilyFit:
     """Refine what the edges showed, if the spectrum has a peak there."""
     name = family.free[0]
-    if name in _SIZES:
+    if name in SIZES:
         width = vars(guess)[name]
         low, high = log(width) - (_BELOW if family.has_zeros else _NEAR), log(width) + _NEAR
         if isinstance(family, Motion):  # stray light in a shake's kernel only lengthens it
-            low = min(low, log(2 * _SHARP))
+            low = min(low, log(2 * SHARP))
         fit = spectrum.fit(family, guess, (low, high))
         found = vars(fit.psf)[name]
         if fit.is_determined and low + 0.01 < log(found) < high - 0.01:
             psf = (
                 fit.psf if family.has_zeros else replace(fit.psf, **{name: (found * width) ** 0.5})
             )
-            error = max(_OF_BOTH, fit.error, min(abs(log(found / width)) / 2, _OF_EDGES))
+            error = max(OF_BOTH, fit.error, min(abs(log(found / width)) / 2, OF_EDGES))
             how = f"edges and spectrum: {psf}, to about {error:.0%}."
             return FamilyFit(psf, f"The PSF was fitted to the image's {how}")
     verdict = (
         f"The PSF was fitted to the image's sharpest points and edges: {guess}, to about "
-        f"{_OF_EDGES:.0%}. If nothing in the scene is truly sharp, it is narrower."
+        f"{OF_EDGES:.0%}. If nothing in the scene is truly sharp, it is narrower."
     )
     return FamilyFit(guess, verdict)
 
@@ -133,7 +135,7 @@ def _by_spectrum(spectrum: SpectrumOfSample, family: PsfFamily) -> FamilyFit:
         return _mildest(family, "The data cannot determine the blur")
     verdict = (
         f"The PSF was fitted to the image's spectrum alone: {fit.psf}, to about "
-        f"{max(_OF_EDGES, fit.error):.0%} if the scene's spectrum is a power law."
+        f"{max(OF_EDGES, fit.error):.0%} if the scene's spectrum is a power law."
     )
     return FamilyFit(fit.psf, verdict)
 

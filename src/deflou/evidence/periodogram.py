@@ -141,6 +141,11 @@ class Periodogram:
         """The data's variance per pixel."""
         return float(self.power.sum()) / self._modes
 
+    def log_likelihood(self, variance: Array) -> float:
+        """Return the log density of the modes, given the variance in each group."""
+        terms = self.count * np.log(2 * np.pi * variance) + self.power / variance
+        return -0.5 * float(terms.sum())
+
     def average(self, spectrum: Array) -> float:
         """Return the pixel variance that a spectrum implies, given at every group."""
         return float(np.vdot(spectrum, self.count)) / self._modes

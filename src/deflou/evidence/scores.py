@@ -193,7 +193,7 @@ class Selection(Shown):
     def _row(self, place: Place) -> Row:
         fitted = self.parameters.get(place, {})
         remarks = [f"{name} {p.mean:.3g} +/- {p.std:.1g}" for name, p in fitted.items()]
-        if place in self.remarks:
+        if self.remarks.get(place):
             remarks.append(self.remarks[place])
         row = Row(
             prior=str(self.priors[place[0]]),

@@ -1,1 +1,1 @@
-"""`select_model` and `select_psf`: rank models by their evidence."""
+"""`select_model` and `select_psf`: rank models by their evidence, and PSFs."""

@@ -14,7 +14,6 @@ from deflou.core.arrays import Array, Seed, real_array
 from deflou.core.choices import Boundary, Method
 from deflou.core.errors import InputError, require_choice
 from deflou.core.parameters import Bounds
-from deflou.estimation.blur_fit import compare_blurs
 from deflou.estimation.settling import settled
 from deflou.evidence.levels import LevelPrior, Levels
 from deflou.evidence.methods import ESTIMATORS
@@ -28,6 +27,7 @@ from deflou.priors.sampled import SampledPrior
 from deflou.psf import PsfFamily, Stars
 from deflou.psf.prepare import Oversampling
 from deflou.selection.non_gaussian import rank_together
+from deflou.selection.psf_ranking import rank_psfs
 from deflou.selection.ranking import Ranking
 from deflou.spectra import Coloured, Gauss, Laplace, Lorentz, Spectrum, White, as_spectrum
 
@@ -137,15 +137,18 @@ def select_psf(
     psf_oversampling: Oversampling = 1,
     rng: Seed = 0,
 ) -> Selection:
-    """Rank candidate PSFs by the evidence of a power-law scene in white noise.
+    """Rank candidate PSFs by the image's stars, or else its points and edges, and by its spectrum.
+
+    The probabilities allow for either cue being wrong, so they stay apart from 0 and 1 where the
+    image cannot decide. The notes say if no candidate fits.
 
     Parameters
     ----------
     image, boundary, mask, saturation, psf_oversampling
         As for `restore`, for one band.
     psfs : sequence
-        Arrays, or families, whose free parameters are fitted and integrated out. The evidence sees
-        only the modulus of the gain, so a PSF ties with its mirror image.
+        Arrays, or families, whose free parameters are fitted, at a charge for each. Stars and the
+        spectrum see only the modulus of the gain, so they cannot tell a PSF from its mirror image.
     rng : int or Generator
 
     Returns
@@ -176,12 +179,12 @@ def select_psf(
         if not isinstance(blur, PsfFamily):
             blur = settled([survey], blur, generator).psf
         blurs.append(blur)
-    found = compare_blurs(survey.tiles(), blurs, generator)
+    found = rank_psfs(survey, blurs, generator)
     names = list(found.priors)
     for number, (psf, blur) in enumerate(zip(given, blurs, strict=True)):
         if isinstance(psf, str | PsfFamily | Stars) and isinstance(blur, np.ndarray):
             names[number] = str(psf)
-    return replace(found, priors=tuple(names), notes=tuple(survey.defects.notes))
+    return replace(found, priors=tuple(names), notes=(*survey.defects.notes, *found.notes))
 
 
 def _surveyed(band: Pixels, psf: CheckedPsf, periodic: bool) -> Survey:
