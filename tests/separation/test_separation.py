@@ -33,7 +33,7 @@ def test_compact_priors_beat_gaussian_ones(default):
 def test_order_sign_and_unit_do_not_matter(default):
     change, units = np.eye(4)[:, [3, 0, 2, 1]] * [-1e-6, 1, 5, -1], np.geomspace(1e-9, 1e9, 6)
     found = separate((SKY.bands.T * units).T, SKY.psfs, units[:, None] * MATRIX @ change)
-    assert found.priors == ("point (negative)", "diffuse", "diffuse", "compact (negative)")
+    assert found.priors == ("point (negative)", "diffuse", "learned", "compact (negative)")
     assert_allclose(
         errors(np.tensordot(change, found.components, 1)), errors(default.components), rtol=0.05
     )

@@ -254,7 +254,7 @@ def separate(
     unit
         Of the bands. By default the files' BUNIT decides, and otherwise it is K_CMB.
     prior
-        auto, diffuse, compact or point: one for all components, or a list with commas.
+        auto, diffuse, compact, point or learned: one for all components, or a list with commas.
     boundary
         Whether light from outside is blurred into the frame, or the blur wraps around.
     data_term

@@ -16,7 +16,7 @@ from deflou.combination.placing import Placement
 from deflou.combination.shots import Shot
 from deflou.core.arrays import Array, Region, Shape
 from deflou.core.filling import smooth_fill
-from deflou.core.gains import squared, transfer
+from deflou.core.gains import common_psf, transfer
 from deflou.core.grid import Frame, even_regions, filtered, inverse
 from deflou.core.masks import with_neighbours
 from deflou.core.progress import track
@@ -48,7 +48,7 @@ def coadded(shots: Sequence[Shot], placements: Sequence[Placement], upsample: in
     weights = np.array(
         [shot.typical_weight * at.scale**2 for shot, at in zip(shots, placements, strict=True)]
     )
-    psf = _common_psf([shot.kernel(upsample) for shot in shots], weights / weights.sum())
+    psf = common_psf([shot.kernel(upsample) for shot in shots], weights / weights.sum())
     halo = 8 + max(max(reach(shot.kernel(), 0.03)) for shot in shots)
     shape = shots[0].light.shape
     image, coverage = np.empty((2, *np.multiply(shape, upsample)), np.float32)
@@ -65,16 +65,6 @@ def coadded(shots: Sequence[Shot], placements: Sequence[Placement], upsample: in
     coverage[coverage < _COVERED] = image[coverage < _COVERED] = np.nan
     variance = upsample**2 / weights.sum() / coverage.astype(float)
     return Coadd(image.astype(float) + shots[0].sky, variance, psf, outliers)
-
-
-def _common_psf(kernels: Sequence[Array], shares: Array) -> Array:
-    """Return the PSF whose squared gain is the mean of the frames'."""
-    radii = np.max([kernel.shape for kernel in kernels], 0) // 2 + 4
-    grid = tuple((4 * radii).tolist())
-    power = np.tensordot(shares, [squared(transfer(kernel, grid)) for kernel in kernels], 1)
-    psf = fft.fftshift(inverse(np.sqrt(power) + 0j, grid))
-    psf = psf[tuple(slice(r, 3 * r + 1) for r in radii)]
-    return np.asarray(psf / psf.sum())
 
 
 def _finer(region: Region, upsample: int) -> Region:

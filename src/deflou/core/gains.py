@@ -1,5 +1,6 @@
 """The gains of convolutions, which are products at each frequency."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import fft
 
 from deflou.core.arrays import Array, Shape, namespace
-from deflou.core.grid import along, frequencies
+from deflou.core.grid import along, frequencies, inverse
 
 
 def transfer(psf: Array, grid: Shape, dtype: DTypeLike = np.float64) -> Array:
@@ -28,6 +29,16 @@ def transfer(psf: Array, grid: Shape, dtype: DTypeLike = np.float64) -> Array:
         transform = fft.rfft if axis == psf.ndim - 1 else fft.fft
         gain = transform(wrapped, axis=axis, overwrite_x=True)
     return gain
+
+
+def common_psf(kernels: Sequence[Array], shares: Array) -> Array:
+    """Return the PSF whose squared gain is the mean of the kernels', each with its share."""
+    radii = np.max([kernel.shape for kernel in kernels], 0) // 2 + 4
+    grid = tuple((4 * radii).tolist())
+    power = np.tensordot(shares, [squared(transfer(kernel, grid)) for kernel in kernels], 1)
+    psf = fft.fftshift(inverse(np.sqrt(power) + 0j, grid))
+    psf = psf[tuple(slice(r, 3 * r + 1) for r in radii)]
+    return np.asarray(psf / psf.sum())
 
 
 def squared(gain: Array) -> Array:

@@ -67,7 +67,7 @@ class Periodogram:
         power = np.zeros(half_shape(grid))
         second, fourth = 0.0, 0.0  # the sums of these powers of the windows
         for tile in tiles:
-            window = edges if tile.bad is None else edges * _around_holes(tile.bad)
+            window = edges if tile.bad is None else edges * around_holes(tile.bad)
             tapered = window * (tile.data - np.vdot(window, tile.data) / window.sum())
             padded = np.pad(tapered, [(0, g - n) for g, n in zip(grid, shape, strict=True)])
             power += squared(forward(padded, len(grid)))
@@ -166,7 +166,8 @@ def _taper(n: int) -> Array:
     return np.sin(np.pi / 2 * np.minimum(distance / width, 1)) ** 2
 
 
-def _around_holes(bad: Array) -> Array:
+def around_holes(bad: Array) -> Array:
+    """Return a window that fades wide holes out, unless they are nearly all there is."""
     wide = ndimage.uniform_filter(bad.astype(np.float32), 9) > 0.6
     if not wide.any() or wide.mean() > 0.9:
         return np.ones(1)

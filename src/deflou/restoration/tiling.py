@@ -69,9 +69,14 @@ def tile_shape(shape: Shape, plan: Plan, memory: int, largest: Shape | None) -> 
 
 def tiles(shape: Shape, sides: Shape, plan: Plan, periodic: bool) -> list[Tile]:
     """Cover the band with tiles whose kept parts have these `sides`."""
+    return covering(shape, sides, tuple(halo(plan).tolist()), periodic)
+
+
+def covering(shape: Shape, sides: Shape, halos: Shape, periodic: bool) -> list[Tile]:
+    """Cover any array with tiles that reach by `halos` beyond their kept parts."""
     is_split = tuple(sides) != tuple(shape)
     spans = []
-    for n, side, margin in zip(shape, sides, halo(plan).tolist(), strict=True):
+    for n, side, margin in zip(shape, sides, halos, strict=True):
         low, high = (-margin, n + margin) if periodic and is_split else (0, n)
         inner = pairwise([*range(0, n, side), n])
         spans.append(

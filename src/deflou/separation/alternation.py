@@ -1,161 +1,175 @@
 """Separate bands into components, each a Gaussian field plus, if it is compact, sparse sources."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from math import ceil, log
 
 import numpy as np
 
 from deflou.core.arrays import Array
 from deflou.core.progress import track
 from deflou.evidence.scores import Selection
-from deflou.priors.light import std_by_light
-from deflou.separation.bands import Bands
-from deflou.separation.compactness import survey_peaks
-from deflou.separation.components import AmidFields, Component, Source, sources_of
-from deflou.separation.cross_spectra import Spectra
+from deflou.separation.bands import Bands, powers_of
+from deflou.separation.compactness import Sighting, choose_kinds
+from deflou.separation.components import KINDS, AmidFields, Component, Source, sources_of
+from deflou.separation.power_fit import Spectra
 from deflou.solvers.system import System
 
 _STEPS = (25, 25, 30, 35)  # of the sparse solver, between fits of the spectra
+_STEPS_IF_KNOWN = (20, 25, 35)  # between completions of the bands, where the spectra are known
 _SURVEYS = 2  # bright sources of one component may hide those of another from the first
+_FEW_HOLES, _MOST_DRAWS = 1e-3, 5
 
 
 @dataclass(frozen=True, eq=False)
-class Separated:
-    """The components on the grid, up to their means, and the models that gave them."""
+class Mixture:
+    """What holds in every tile: the scaled mixing, and each component's kind and spectrum.
 
-    bands: Bands
+    `spectra` are those of the fields, and `overall` those of the components with their sources.
+    """
+
     mixing: Array
-    system: System
-    spectra: Spectra
-    maps: Array
     components: Sequence[Component]
-    selections: Sequence[Selection]
-    sources: Array | None
-
-    @cached_property
-    def _left(self) -> Array:
-        left = self.bands.data - self.bands.operator(self.mixing).forward(self.maps)
-        return np.where(self.bands.bad, np.nan, left)
-
-    @cached_property
-    def zero_levels(self) -> Array:
-        """The mean that the components leave in each band."""
-        means: Array = np.nanmean(self._left.reshape(len(self._left), -1), 1, dtype=float)
-        return means
+    selections: Mapping[int, Selection]
+    overall: Spectra
+    spectra: Spectra
 
     @property
-    def residual(self) -> Array:
-        """What the components and the zero levels leave; NaN at bad pixels."""
-        residual: Array = (self._left.T - self.zero_levels.astype(self._left.dtype)).T
-        return residual
+    def has_sources(self) -> bool:
+        """Whether any component is more than a Gaussian field."""
+        return any(component.has_sources for component in self.components)
 
-    def with_means(self) -> Array:
-        """Return the maps on the frame, with the means that best explain the zero levels."""
-        weights = self.spectra.noise**-0.5
-        levels = self.bands.offsets / self.bands.spreads + self.zero_levels
-        means = np.linalg.lstsq(self.mixing * weights[:, None], levels * weights, 1e-6)[0]
-        maps: Array = (self.bands.frame.crop(self.maps).T + means).T
-        return maps
-
-    def std(self, rng: np.random.Generator) -> Array:
-        """Return the Gaussian posterior's, raised by the errors made on a simulated sky."""
-        bands, system, frame = self.bands, self.system, self.bands.frame
-        std = frame.crop(system.std(rng))
-        if self.sources is None:
-            return std
-        truth = self.sources + system.draw(system.prior, rng)
-        noise = bands.noise_std(self.spectra) * rng.standard_normal(bands.data.shape, np.float32)
-        data = bands.extend(bands.operator(self.mixing).forward(truth) + noise)
-        state = _Progress(data, data)
-        for steps in _STEPS:
-            state = state.completed(system).advanced(system, self.components, steps)
-        assert state.maps is not None
-        errors = frame.crop(state.completed(system).components(system) - truth)
-        everywhere = np.ones(frame.shape, bool)
-        for m, (error, component) in enumerate(zip(errors, self.components, strict=True)):
-            error -= error.mean()
-            if component.has_sources:
-                found = component.sign * frame.crop(state.maps[m])
-                own = component.sign * frame.crop(self.sources[m])
-                std[m] = np.maximum(std[m], std_by_light(found, error, everywhere, own))
-            else:
-                unexplained = max(np.mean(error**2 - std[m] ** 2), 0)
-                std[m] = np.sqrt(std[m] ** 2 + unexplained)
-        return std
+    def solve(self, bands: Bands, data: Array) -> Estimate:
+        """Separate `data` that have the pixels and the noise of these bands."""
+        system = bands.system(self.spectra, self.mixing)
+        if not self.has_sources:
+            return Estimate.of(bands, data, system)
+        # Under the fields alone, a bright source among noisy pixels would pass for their noise.
+        first = system if bands.is_even else bands.system(self.overall, self.mixing)
+        estimate = replace(Estimate.of(bands, data, first), system=system)
+        del first
+        for steps in _STEPS_IF_KNOWN:
+            estimate = estimate.advanced(self.components, steps).completed(system)
+        return estimate
 
 
 @dataclass(frozen=True, eq=False)
-class _Progress:
-    """The bands on the grid, as seen and as completed, and the sources found so far."""
+class Estimate:
+    """One tile's data on the grid, as seen and as completed, and the sources found so far."""
 
+    bands: Bands
+    system: System
     data: Array
     filled: Array
     amplitudes: dict[Source, Array] = field(default_factory=dict)
-    maps: Array | None = None
+    sources: Array | None = None
     light: Array | float = 0.0
+
+    @classmethod
+    def of(cls, bands: Bands, data: Array, system: System) -> Estimate:
+        """Begin without sources."""
+        extended = bands.extend(data)
+        return cls(bands, system, extended, extended).completed(system)
 
     @property
     def diffuse(self) -> Array:
         """The completed bands less the sources' light."""
         return self.filled - self.light
 
-    def completed(self, system: System) -> _Progress:
-        left = system.complete(self.data - self.light, self.diffuse)
-        return replace(self, filled=left + self.light)
+    @property
+    def maps(self) -> Array:
+        """The system's components on the grid, up to their means."""
+        maps = self.system.apply(self.system.gain, self.diffuse)
+        if self.sources is not None:
+            maps[: len(self.sources)] += self.sources
+        return maps
 
-    def advanced(self, system: System, components: Sequence[Component], steps: int) -> _Progress:
+    def completed(self, system: System) -> Estimate:
+        """Fill the margins and the holes again, under this system."""
+        left = system.complete(self.data - self.light, self.diffuse)
+        return replace(self, system=system, filled=left + self.light)
+
+    def advanced(self, components: Sequence[Component], steps: int) -> Estimate:
+        """Take more steps of the sparse solver."""
         sources = sources_of(components)
-        likelihood = AmidFields(system, sources, self.filled)
+        likelihood = AmidFields(self.system, sources, self.filled)
         start = None
         if self.amplitudes:
             nothing = np.zeros_like(self.data[0])
             start = np.array([self.amplitudes.get(source, nothing) for source in sources])
         amplitudes = likelihood.solve(start, steps)
-        maps = likelihood.maps(amplitudes)
+        maps = likelihood.maps(amplitudes, len(components))
         by_source = dict(zip(sources, amplitudes, strict=True))
-        return replace(self, amplitudes=by_source, maps=maps, light=system.blur(maps))
+        assert self.system.mixing is not None
+        light = replace(self.system, mixing=self.system.mixing[:, : len(maps)]).blur(maps)
+        return replace(self, amplitudes=by_source, sources=maps, light=light)
 
-    def components(self, system: System) -> Array:
-        fields = system.apply(system.gain, self.diffuse)
-        return fields if self.maps is None else fields + self.maps
+    @property
+    def noisy(self) -> Array:
+        """The bands less the sources' light, with all their noise wherever it can be trusted."""
+        trust = np.array([self.bands.frame.pad(x.trust) for x in self.bands.fitted])
+        trust[:, *self.bands.frame.region][self.bands.bad] = 0
+        noisy: Array = self.diffuse + trust * (self.data - self.filled)
+        return noisy
+
+    def without_sources(self, rng: np.random.Generator) -> Array:
+        """Return what the sources leave on the frame; holes are drawn, as in stochastic EM."""
+        frame, bad = self.bands.frame, self.bands.bad
+        left = frame.crop(self.data - self.light)
+        if not bad.any():
+            return left
+        drawn = self.diffuse + self.system.completion_error(rng)
+        return np.where(bad, frame.crop(drawn), left)
 
 
-def separate_bands(
-    bands: Bands, mixing: Array, allowed: Sequence[Sequence[str]], rng: np.random.Generator
-) -> Separated:
-    """Alternate between the sources and the spectra of what they leave."""
-    frame, cross = bands.frame, bands.cross
+def fit_mixture(
+    sample: Sequence[Bands],
+    mixing: Array,
+    allowed: Sequence[Sequence[str]],
+    rng: np.random.Generator,
+) -> tuple[Mixture, list[Estimate]]:
+    """Alternate between the sources in some tiles of one shape, and the spectra of what is left."""
+    frame = sample[0].frame
 
-    def refit(state: _Progress, spectra: Spectra, system: System) -> tuple[Spectra, System]:
-        left = frame.crop(state.data - state.light)
-        if bands.bad.any():  # drawn from their posterior, as in stochastic EM
-            drawn = state.diffuse + system.completion_error(rng)
-            left = np.where(bands.bad, frame.crop(drawn), left)
-        spectra, _ = cross.fit(cross.covariances(left), mixing, spectra)
-        return spectra, bands.system(spectra, mixing)
+    missing = float(np.mean([tile.missing for tile in sample]))
+    # A fit keeps the share `missing` of the last one's error; these many leave a tenth of it.
+    draws = min(ceil(log(0.1) / log(np.clip(missing, _FEW_HOLES, 0.9))), _MOST_DRAWS)
+    components = [
+        Component("point" if list(kinds) == ["point"] else "diffuse") for kinds in allowed
+    ]
 
-    spectra, _ = cross.fit(cross.covariances(bands.data), mixing)
-    system = bands.system(spectra, mixing)
-    data = bands.extend(bands.data)
-    state = _Progress(data, data).completed(system)
-    for _ in range(2 if bands.bad.mean() > 1e-3 else 0):
-        spectra, system = refit(state, spectra, system)
-        state = state.completed(system)
+    def fitted(data: Sequence[Array], sources: Sequence[Array], start: Spectra | None) -> Spectra:
+        of_points = [m for m, component in enumerate(components) if component.kind == "point"]
+        return replace(powers_of(sample, data, sources), of_points=of_points).fit(mixing, start)
+
+    def refit(estimates: list[Estimate], spectra: Spectra) -> tuple[list[Estimate], Spectra]:
+        sources = [frame.crop(x.sources) for x in estimates if x.sources is not None]
+        for _ in range(draws):
+            spectra = fitted([x.without_sources(rng) for x in estimates], sources, spectra)
+            estimates = [x.completed(x.bands.system(spectra, mixing)) for x in estimates]
+        return estimates, spectra
+
+    spectra = fitted([tile.data for tile in sample], (), None)
+    estimates = [Estimate.of(tile, tile.data, tile.system(spectra, mixing)) for tile in sample]
+    if missing > _FEW_HOLES:
+        estimates, spectra = refit(*refit(estimates, spectra))
+    overall = spectra
 
     components = [Component()] * len(allowed)
     selections: dict[int, Selection] = {}
-    for number, steps in enumerate(track(_STEPS, "Separating")):
+    for number, steps in enumerate(track(_STEPS, "Fitting the components")):
         undecided = [m for m, component in enumerate(components) if not component.has_sources]
-        if number < _SURVEYS and any(list(allowed[m]) != ["diffuse"] for m in undecided):
-            found = survey_peaks(system, frame, state.diffuse, allowed)
-            for m in undecided:
+        if number < _SURVEYS and any(_has_atoms(allowed[m]) for m in undecided):
+            sightings = [Sighting.of(x.system, frame, x.diffuse, len(allowed)) for x in estimates]
+            found = choose_kinds(sightings, allowed)
+            for m in filter(found.__contains__, undecided):
                 components[m], selections[m] = found[m]
         if not any(component.has_sources for component in components):
             break
-        state = state.advanced(system, components, steps)
-        spectra, system = refit(state, spectra, system)
-        state = state.completed(system)
-    maps = state.components(system)
-    ranked = list(selections.values())
-    return Separated(bands, mixing, system, spectra, maps, components, ranked, state.maps)
+        estimates = [x.advanced(components, steps) for x in estimates]
+        estimates, spectra = refit(estimates, spectra)
+    return Mixture(mixing, components, selections, overall, spectra), estimates
+
+
+def _has_atoms(kinds: Sequence[str]) -> bool:
+    return any(KINDS[kind] for kind in kinds)

@@ -1,82 +1,61 @@
-"""The bands of a separation, each scaled to a spread of about 1, on one grid."""
+"""One region of all the bands of a separation, on one grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from deflou.calibration.cores import with_cores
-from deflou.calibration.inspection import find_defects
-from deflou.calibration.patches import Patch, Units
 from deflou.core.arrays import Array
-from deflou.core.errors import InputError
+from deflou.core.gains import squared
 from deflou.core.grid import Frame, origins
-from deflou.measurement.blurs import PsfsLike, checked_psf, even_psf, oversampling_of, psf_per_band
-from deflou.measurement.likelihoods import GaussianLikelihood
+from deflou.evidence.periodogram import around_holes, edge_taper
+from deflou.measurement.likelihoods import GaussianLikelihood, Likelihood
 from deflou.measurement.noise import Noise
-from deflou.measurement.observation import Observation, beyond_reach, margins
+from deflou.measurement.observation import beyond_reach, margins
 from deflou.measurement.operators import Blur, MixedBlur
-from deflou.measurement.pixels import Image
-from deflou.psf.prepare import Oversampling
-from deflou.separation.cross_spectra import CrossSpectra, Spectra
+from deflou.separation.cross_spectra import CrossSpectra
+from deflou.separation.power_fit import Powers, Spectra
 from deflou.solvers.system import System
 
 
 class Bands:
-    """Observations of one shape, with the units that they were scaled by."""
+    """Observations of one shape, each with the noise that its own fit gave."""
 
-    def __init__(self, observations: Sequence[Observation], units: Sequence[Units]) -> None:
-        self.observations = observations
-        self.offsets = np.array([unit.offset for unit in units])
-        self.spreads = np.array([unit.scale for unit in units])
-        shape, periodic = observations[0].data.shape, observations[0].periodic
+    def __init__(self, likelihoods: Sequence[Likelihood]) -> None:
+        self.fitted = likelihoods
+        observations = [likelihood.observation for likelihood in likelihoods]
+        shape, self.periodic = observations[0].data.shape, observations[0].periodic
         widest = tuple(np.max([margins(o.psf) for o in observations], 0).tolist())
-        self.frame = Frame(shape, shape) if periodic else Frame.around(shape, widest)
+        self.frame = Frame(shape, shape) if self.periodic else Frame.around(shape, widest)
         self.data = np.array([o.data for o in observations])
         self.bad = np.array(
             [np.zeros(shape, bool) if o.bad is None else o.bad for o in observations]
         )
         self._blurs = [Blur(o.psf, self.frame) for o in observations]
-        gains = np.array([blur.circulant(self.frame.grid, self.data.dtype) for blur in self._blurs])
-        self.cross = CrossSpectra(shape, self.frame.grid, gains, periodic)
 
-    @classmethod
-    def of(
-        cls,
-        image: Image,
-        psfs: PsfsLike,
-        oversampling: Sequence[Oversampling],
-        periodic: bool,
-        notes: list[str],
-    ) -> Bands:
-        """Read the bands and prepare their PSFs; `oversampling` has an entry for each."""
-        observations, units = [], []
-        for number, (band, psf) in enumerate(
-            zip(image.bands, psf_per_band(psfs, image), strict=True)
-        ):
-            own: list[str] = []
-            factor = oversampling_of(psf, oversampling[number])
-            blur = even_psf(checked_psf(psf, band.shape, factor, periodic, own))
-            if not isinstance(blur, np.ndarray):
-                raise InputError(f"the PSF of band {number} needs all its parameters, got {psf}")
-            defects = find_defects(band, blur)
-            own += defects.notes
-            patch = Patch.of(band.read(), defects)
-            if len(patch.good_values) < 16 or not (unit := Units.of([patch])).scale:
-                raise InputError(f"band {number} has too few good pixels that differ")
-            units.append(unit)
-            observations.append(with_cores(unit.observe(patch, blur, periodic, np.float32)))
-            notes += [f"Band {number}: {note}" for note in own]
-        return cls(observations, units)
+    @property
+    def is_even(self) -> bool:
+        """Whether each band has all its pixels, with one variance."""
+        return not self.bad.any() and all(likelihood.is_even for likelihood in self.fitted)
 
-    def component_scales(self, matrix: Array) -> Array:
-        """Return the unit of each component in which it moves the scaled bands by 1."""
-        scales: Array = 1 / np.linalg.norm(matrix / self.spreads[:, None], axis=0)
-        return scales
+    @property
+    def missing(self) -> float:
+        """The largest share of a band that is bad, where spectra are fitted."""
+        return max(float(np.average(bad, weights=self.cross.window**2)) for bad in self.bad)
 
-    def scaled(self, matrix: Array) -> Array:
-        """Return a mixing matrix for the scaled bands and components."""
-        mixing: Array = matrix / self.spreads[:, None] * self.component_scales(matrix)
-        return mixing
+    @cached_property
+    def variances(self) -> Array:
+        """Each band's mean variance, by its own fit."""
+        return np.array([band.fixed_variance.mean(dtype=float) for band in self.fitted])
+
+    @cached_property
+    def cross(self) -> CrossSpectra:
+        """The cells in which spectra are fitted."""
+        frame = self.frame
+        gains = np.array([blur.circulant(frame.grid, self.data.dtype) for blur in self._blurs])
+        window = edge_taper(frame.shape, self.periodic) * around_holes(self.bad.any(0))
+        return CrossSpectra(window, frame.grid, gains)
 
     def extend(self, data: Array) -> Array:
         """Return each band on the grid."""
@@ -86,24 +65,32 @@ class Bands:
         """Return the map from the components to the bands."""
         return MixedBlur(self._blurs, mixing, self.frame)
 
-    def likelihoods(self, spectra: Spectra) -> list[GaussianLikelihood]:
-        """Return each band's likelihood; the spectra state its mean variance."""
+    def likelihoods(self, spectra: Spectra) -> list[Likelihood]:
+        """Return each band's likelihood, with the level of noise that all bands together show."""
         found = []
-        for observation, variance in zip(self.observations, spectra.noise.tolist(), strict=True):
-            stated = observation.variance
-            noise = Noise(variance if stated is None else variance / float(stated.mean()))
-            found.append(GaussianLikelihood(observation, noise))
+        for band, factor in zip(self.fitted, spectra.noise.tolist(), strict=True):
+            noise = band.noise
+            scaled = replace(noise, variance=factor * noise.variance, gain=factor * noise.gain)
+            found.append(replace(band, noise=scaled))
         return found
 
-    def noise_std(self, spectra: Spectra) -> Array:
-        """Return the noise's standard deviation at each pixel of each band."""
-        return np.sqrt([likelihood.fixed_variance for likelihood in self.likelihoods(spectra)])
+    def system(self, spectra: Spectra, mixing: Array, even: bool = False) -> System:
+        """Return the problem of the fields, which are followed by any errors of placing.
 
-    def system(self, spectra: Spectra, mixing: Array) -> System:
-        """Each band has a zero level of its own, so zero frequency is made to say nothing."""
+        Each band has a zero level of its own, so zero frequency is made to say nothing. If the
+        noise is to be `even`, each band has its mean variance at every pixel.
+        """
         grid = self.frame.grid
-        prior = spectra.on(grid, self.data.dtype)
-        system = System.of(self.operator(mixing), self.likelihoods(spectra), prior, mixing)
+        fields = spectra.on(grid, self.data.dtype)
+        prior = np.concatenate([fields, spectra.of_placing(grid, fields.dtype)])
+        columns = mixing[:, spectra.owners]
+        likelihoods = self.likelihoods(spectra)
+        if even:
+            likelihoods = [_evened(likelihood) for likelihood in likelihoods]
+        system = System.of(self.operator(columns), likelihoods, prior, columns)
+        if any(spectra.misfit):
+            scenes = np.tensordot(mixing.astype(fields.dtype) ** 2, fields, 1)
+            system.noise[...] += spectra.misfit.share(squared(system.transfer)) * scenes
         system.noise[origins(len(grid))] *= 1e10
         system.prior[origins(len(grid))] *= 1e-6
         return system
@@ -111,7 +98,27 @@ class Bands:
     def unseen(self) -> Array:
         """Mark the pixels that lie in a wide hole of every band."""
         unseen = np.ones(self.frame.shape, bool)
-        for observation in self.observations:
-            bad = observation.bad
-            unseen &= False if bad is None else beyond_reach(bad, observation.psf)
+        for band in self.fitted:
+            unseen &= False if band.bad is None else beyond_reach(band.bad, band.observation.psf)
         return unseen
+
+
+def _evened(likelihood: Likelihood) -> Likelihood:
+    variance = np.mean(likelihood.fixed_variance * likelihood.trust) or likelihood.typical_variance
+    plain = replace(likelihood.observation, bad=None, clipped=None, variance=None, detector=None)
+    return GaussianLikelihood(plain, Noise(float(variance), colour=likelihood.noise.colour))
+
+
+def powers_of(
+    sample: Sequence[Bands], data: Sequence[Array], sources: Sequence[Array] = ()
+) -> Powers:
+    """Pool what is left of each tile's `data`, once its maps of `sources` were taken out."""
+    cross, crosses = sample[0].cross, [tile.cross for tile in sample]
+    weights = np.array([each.count[0] for each in crosses]) / cross.count[0]
+    seen = np.average(list(map(CrossSpectra.covariances, crosses, data)), 0, weights)
+    colours = np.transpose([cross.mean(band.colour(cross.grid)) for band in sample[0].fitted])
+    noise = colours * np.average([tile.variances for tile in sample], 0, weights)
+    taken_out = np.zeros((len(seen), 1))
+    if sources:
+        taken_out = np.average(list(map(CrossSpectra.powers, crosses, sources)), 0, weights)
+    return Powers(cross, weights.sum() * cross.count, seen, noise, taken_out)

@@ -16,21 +16,26 @@ from deflou.solvers.multiplicative import Penalty
 from deflou.solvers.system import System, product
 
 #: The widths, in pixels, of the atoms that each kind of component adds to a Gaussian field.
-KINDS: dict[str, tuple[float, ...]] = {"diffuse": (), "point": (0.0,), "compact": (0.9, 1.8, 3.6)}
-_THRESHOLD = 3.0
+KINDS: dict[str, tuple[float, ...]] = {
+    "diffuse": (),
+    "point": (0.0,),
+    "compact": (0.9, 1.8, 3.6),
+    "learned": (),
+}
+THRESHOLD = 3.0  # standard deviations by which an atom must stand out to be used
 _WINGS = (1.0, 2.0, 4.0)  # an atom has equal fluxes at these multiples of its width
 
 
 @dataclass(frozen=True)
 class Component:
-    """A kind, and the sign of its sources."""
+    """A kind, and the sign of its light."""
 
     kind: str = "diffuse"
     sign: int = 1
 
     @property
     def has_sources(self) -> bool:
-        """Whether it is more than a Gaussian field."""
+        """Whether it has atoms."""
         return bool(KINDS[self.kind])
 
     def __str__(self) -> str:
@@ -64,26 +69,27 @@ class AmidFields:
         self.system, self.sources = system, sources
         #: The components that have atoms; `atoms` knows these only.
         self.used, owners = np.unique([x.component for x in sources], return_inverse=True)
-        self.atoms = Atoms(grid, np.array([x.gain(grid, dtype) for x in sources]), owners.tolist())
+        gains = np.array([x.gain(grid, dtype) for x in sources])
+        self.atoms = Atoms(grid, gains.astype(system.transfer.dtype), owners.tolist())
         columns = system.mixing.T[self.used].astype(dtype)
         responses = [(system.transfer.T * column).T for column in columns]
         filters = np.array([product(system.precision, r).conj() for r in responses])
         self._gram = np.array([product(filters, r).real for r in responses])
         self._projected = product(filters, forward(data, len(grid)))
-        own = spectral_mean(self._gram[owners, owners] * self.atoms.gains**2, grid)
+        own = spectral_mean(self._gram[owners, owners] * gains**2, grid)
         #: The inverse variance of each atom's amplitude, were it fitted alone.
         self.information = own.astype(dtype).reshape(-1, *[1] * len(grid))
 
     def gradient(self, components: Array) -> Array:
-        return self._projected - product(self._gram, components)
+        return self._projected - _real_product(self._paired_gram, components)
 
     def curvature(self, amplitudes: Array) -> Array:
-        return np.maximum(inverse(product(self._bounds, amplitudes), self.system.grid), 0)
+        return np.maximum(inverse(_real_product(self._bounds, amplitudes), self.system.grid), 0)
 
     def freedom(self) -> Array:
-        """Count, for each component with atoms, the modes of its field that the data fix."""
+        """Count, for each component with atoms, the modes per pixel that the data fix."""
         shares = np.einsum("cc...->c...", self._gram) * self.system.prior[self.used]
-        return spectral_mean(shares, self.system.grid) * np.prod(self.system.grid)
+        return spectral_mean(shares, self.system.grid)
 
     def significance(self, atom: int) -> Array:
         """Return the matched filter of one atom, in standard deviations."""
@@ -91,9 +97,9 @@ class AmidFields:
         significance: Array = inverse(modes, self.system.grid) / np.sqrt(self.information[atom])
         return significance
 
-    def maps(self, amplitudes: Array) -> Array:
-        """Return the sources of all components."""
-        maps = np.zeros((len(self.system.prior), *self.system.grid), amplitudes.dtype)
+    def maps(self, amplitudes: Array, count: int) -> Array:
+        """Return the sources of all `count` components."""
+        maps = np.zeros((count, *self.system.grid), amplitudes.dtype)
         maps[self.used] = self.atoms.maps(amplitudes)
         return maps
 
@@ -110,8 +116,12 @@ class AmidFields:
         overlap = at_zero_frequency.sum(1).reshape(information.shape) / information
         seeded = known + (wanted + 0.01 * information**-0.5) / overlap
         widths = [source.width for source in self.sources]
-        penalty = Penalty(_THRESHOLD, information, widths, 16 if start is None else 1)
+        penalty = Penalty(THRESHOLD, information, widths, 16 if start is None else 1)
         return next(islice(self.atoms.fit(self, seeded, penalty), steps - 1, None))
+
+    @cached_property
+    def _paired_gram(self) -> Array:
+        return _paired(self._gram)
 
     @cached_property
     def _bounds(self) -> Array:
@@ -119,8 +129,19 @@ class AmidFields:
         grid = self.system.grid
         gains = self.atoms.gains
         owners = list(self.atoms.owners)
-        bounds = np.empty((len(gains), *gains.shape), gains.dtype)
+        bounds = np.empty((len(gains), *gains.shape), self._gram.dtype)
         for row, owner, gain in zip(bounds, owners, gains, strict=True):
-            kernels = inverse(self._gram[owner, owners] * gains * gain + 0j, grid)
+            kernels = inverse(self._gram[owner, owners] * gains * gain, grid)
             row[...] = forward(abs(kernels), len(grid)).real
-        return bounds
+        return _paired(bounds)
+
+
+def _paired(matrix: Array) -> Array:
+    """Repeat each real gain, for the real and the imaginary part of its mode."""
+    return np.repeat(matrix, 2, -1)
+
+
+def _real_product(paired: Array, modes: Array) -> Array:
+    """Return `product` for a `_paired` matrix; real arithmetic takes under half the time."""
+    parts: Array = np.einsum("ij...,j...->i...", paired, modes.view(paired.dtype))
+    return parts.view(modes.dtype)

@@ -5,8 +5,8 @@ from scipy import optimize
 
 from deflou.core.arrays import Array
 from deflou.mixing import Mixing
-from deflou.separation.bands import Bands
-from deflou.separation.cross_spectra import Spectra
+from deflou.separation.power_fit import Powers, Spectra
+from deflou.separation.stack import Stack
 
 _SCANNED = 7  # values of each parameter
 
@@ -14,23 +14,22 @@ _SCANNED = 7  # values of each parameter
 class _Loss:
     """Minus the log evidence. Each fit of the spectra starts from the last, until `forget`."""
 
-    def __init__(self, bands: Bands, mixing: Mixing) -> None:
-        self.bands, self.mixing = bands, mixing
-        self.seen = bands.cross.covariances(bands.data)
+    def __init__(self, stack: Stack, powers: Powers, mixing: Mixing) -> None:
+        self.stack, self.powers, self.mixing = stack, powers, mixing
         self.spectra: Spectra | None = None
 
     def __call__(self, point: Array) -> float:
-        matrix = self.bands.scaled(self.mixing.at(point).matrix)
-        self.spectra, mode = self.bands.cross.fit(self.seen, matrix, self.spectra)
+        matrix = self.stack.scaled(self.mixing.at(point).matrix)
+        self.spectra, mode = self.powers.fit_exact(matrix, self.spectra)
         return -mode.log_evidence
 
     def forget(self) -> None:
         self.spectra = None
 
 
-def fit_mixing(bands: Bands, mixing: Mixing) -> tuple[Mixing, list[str]]:
+def fit_mixing(stack: Stack, powers: Powers, mixing: Mixing) -> tuple[Mixing, list[str]]:
     """Return the best mixing, and a sentence on each parameter."""
-    loss = _Loss(bands, mixing)
+    loss = _Loss(stack, powers, mixing)
     bounds = np.array([bound for law in mixing.laws for bound in law.log_bounds])
     spans = np.ptp(bounds, 1)
     start = _scanned(loss, bounds)

@@ -1,15 +1,12 @@
 """`separate`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
-from math import prod
 from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deflou.checking.data_term import with_divergence
 from deflou.core.arrays import Array, Seed, real_array, result_type, seed_of
 from deflou.core.choices import Boundary, ComponentPrior, DataTerm
 from deflou.core.errors import InputError, require_choice
@@ -17,13 +14,17 @@ from deflou.measurement.blurs import PsfsLike
 from deflou.measurement.inputs import ImageLike, checked_image, is_periodic
 from deflou.mixing import Mixing
 from deflou.psf.prepare import Oversampling
-from deflou.separation.alternation import separate_bands
-from deflou.separation.bands import Bands
+from deflou.separation.alternation import fit_mixture
+from deflou.separation.assembly import assemble
+from deflou.separation.bands import powers_of
 from deflou.separation.components import KINDS
 from deflou.separation.emission import fit_mixing
+from deflou.separation.layout import Layout
+from deflou.separation.power_fit import Misfit
 from deflou.separation.separation_result import Separation, times
+from deflou.separation.stack import Stack
+from deflou.separation.unevenness import choose_textures
 
-LARGEST = 1 << 29  # bands squared, times pixels
 _PRIORS = {"auto": list(KINDS), "gaussian": ["diffuse"], **{kind: [kind] for kind in KINDS}}
 
 
@@ -44,7 +45,8 @@ def separate(
     """Deconvolve bands that each see a known mixture of components, and take them apart.
 
     This solves equation 1 of Anthoine and Barlaud, ``y_l = h_l * sum_m a_lm x_m + n_l``. Each
-    band's white noise and each component's spectrum are fitted.
+    band's noise is fitted as in `restore`, and so are each component's spectrum and how far the
+    colours and the PSFs are off. Large bands are separated in tiles.
 
     Parameters
     ----------
@@ -55,7 +57,8 @@ def separate(
     mixing : array, shape (bands, components), or Mixing
     priors : str or sequence of str
         For all components or for each: ``"auto"``, ``"diffuse"`` (also ``"gaussian"``),
-        ``"compact"`` or ``"point"``. The sign of the sources is found from the data.
+        ``"compact"``, ``"point"``, or ``"learned"``, which is the default of `restore` and suits
+        cells. The sign of the light is found from the data.
     psf_oversampling : float or sequence of float
         How many of a PSF array's pixels span one of the bands': for all bands, or for each.
     boundary, mask, variance, saturation, data_term, rng
@@ -74,44 +77,52 @@ def separate(
     >>> import deflou
     >>> sky = deflou.simulate_sky(128)
     >>> deflou.separate(sky.bands, sky.psfs, sky.mixing).priors
-    ('diffuse', 'compact', 'diffuse', 'point')
+    ('diffuse', 'compact', 'learned', 'point')
     """
     require_choice("data_term", data_term, get_args(DataTerm))
     image = checked_image(
         _stacked(bands), mask=mask, variance=variance, saturation=saturation, channel_axis=0
     )
     count, shape = image.shape[0], image.band_shape
-    if count**2 * prod(shape) > LARGEST or min(shape) < 8:
-        raise InputError(
-            f"a band needs sides of 8 or more, and at most {LARGEST // count**2:,} pixels; "
-            f"got {shape}"
-        )
+    if min(shape) < 8:
+        raise InputError(f"a band needs sides of 8 or more, got {shape}")
     given = mixing.typical.matrix if isinstance(mixing, Mixing) else mixing
     matrix = _checked_matrix(given, count)
     allowed = _allowed_kinds(priors, matrix)
     notes: list[str] = []
-    seen = Bands.of(image, psfs, _per_band(psf_oversampling, count), is_periodic(boundary), notes)
+    seed = seed_of(rng)
+    generator = np.random.default_rng(seed)
+    oversampling = _per_band(psf_oversampling, count)
+    stack = Stack.of(image, psfs, oversampling, is_periodic(boundary), generator, notes)
+    layout = Layout.of(stack, matrix.shape[1])
+    regions = layout.sample()
+    sample = [stack.cut(region) for region in regions]
     if isinstance(mixing, Mixing) and mixing.free:
-        fitted, sentences = fit_mixing(seen, mixing)
+        powers = powers_of(sample, [tile.data for tile in sample])
+        fitted, sentences = fit_mixing(stack, powers, mixing)
         matrix = fitted.matrix
         notes += sentences
-    if np.linalg.matrix_rank(seen.scaled(matrix), 1e-6) < matrix.shape[1]:
+    if np.linalg.matrix_rank(stack.scaled(matrix), 1e-6) < matrix.shape[1]:
         notes.append(
             "The colours alone do not tell the components apart: their priors do the rest."
         )
 
-    seed = seed_of(rng)
-    generator = np.random.default_rng(seed)
-    fit = separate_bands(seen, seen.scaled(matrix), allowed, generator)
-    if data_term == "divergence":
-        likelihoods = seen.likelihoods(fit.spectra)
-        moved = with_divergence(fit.system, seen.frame, likelihoods, fit.maps, generator)
-        fit = replace(fit, maps=moved)
-    maps = times(fit.with_means(), seen.component_scales(matrix))
-    maps[:, seen.unseen()] = np.nan
-    return Separation(
-        maps.astype(result_type(image.pixels.data.dtype)), matrix, tuple(notes), fit, seed
-    )
+    mixture, estimates = fit_mixture(sample, stack.scaled(matrix), allowed, generator)
+    del sample
+    mixture, textures = choose_textures(mixture, estimates, allowed, generator)
+    notes += _described(mixture.spectra.misfit)
+    fit = assemble(layout, mixture, textures, regions, estimates, data_term, seed)
+    maps = times(fit.maps, stack.component_scales(matrix), result_type(image.pixels.data.dtype))
+    return Separation(maps, matrix, tuple(notes), fit, seed)
+
+
+def _described(misfit: Misfit) -> list[str]:
+    errors = {"colours": misfit.colour**0.5, "PSFs' centres or widths": misfit.psf**0.5}
+    return [
+        f"The data suggest that the {what} are off by about {error:.1%}, which was allowed for."
+        for what, error in errors.items()
+        if error >= 0.001
+    ]
 
 
 def _stacked(bands: ImageLike) -> ImageLike:

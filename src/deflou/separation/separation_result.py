@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from deflou.checking.residuals import FITTED_SLACK, combined, examined
-from deflou.core.arrays import Array
-from deflou.core.grid import whole
+from deflou.checking.residuals import FITTED_SLACK, Part, combined, examined
+from deflou.core.arrays import Array, Precision
 from deflou.core.notebook import Shown
 from deflou.evidence.scores import Selection
-from deflou.separation.alternation import Separated
+from deflou.restoration.tiling import Tile
+from deflou.separation.assembly import Separated
+from deflou.separation.components import Component
+from deflou.separation.error_bars import std_of
 from deflou.similarity.findings import ResidualCheck
-from deflou.spectra import White
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,35 +39,39 @@ class Separation(Shown):
     @cached_property
     def std(self) -> Array:
         """The standard deviation of each map's error at each pixel, without that of its mean."""
-        scales = self._fit.bands.component_scales(self.mixing)
-        std = times(self._fit.std(np.random.default_rng(self._seed)), scales)
-        return np.where(np.isnan(self.components), np.nan, std).astype(self.components.dtype)
+        scales = self._fit.layout.stack.component_scales(self.mixing)
+        std = times(std_of(self._fit, self._seed), scales, self.components.dtype)
+        std[np.isnan(self.components)] = np.nan
+        return std
 
     @property
     def priors(self) -> tuple[str, ...]:
-        """What each component was taken to be: diffuse, compact or point, and if negative."""
-        return tuple(map(str, self._fit.components))
+        """What each component was taken to be: diffuse, compact, point or learned; and its sign."""
+        kinds = list(self._fit.mixture.components)
+        for texture in self._fit.textures:
+            kinds[texture.number] = Component("learned", texture.sign)
+        return tuple(map(str, kinds))
 
     @property
     def selection(self) -> tuple[Selection, ...]:
         """For each component, the comparison of its priors; empty if all were named Gaussian."""
-        return tuple(self._fit.selections)
+        return tuple(found for _, found in sorted(self._fit.mixture.selections.items()))
 
     @property
     def psfs(self) -> list[Array]:
         """Each band's PSF as used."""
-        return [observation.psf for observation in self._fit.bands.observations]
+        return [band.psf for band in self._fit.layout.stack.bands]
 
     @property
     def noise_std(self) -> Array:
         """Each band's fitted noise: the root of its mean variance."""
-        std: Array = np.sqrt(self._fit.spectra.noise) * self._fit.bands.spreads
+        std: Array = np.sqrt(self._fit.variances) * self._fit.layout.stack.spreads
         return std
 
     @cached_property
     def residual(self) -> Array:
         """The bands less what the components predict, and less their zero levels."""
-        return times(self._fit.residual, self._fit.bands.spreads).astype(self.components.dtype)
+        return times(self._fit.residual, self._fit.layout.stack.spreads, self.components.dtype)
 
     def check(self) -> tuple[ResidualCheck, ...]:
         """Look for structure left in the residual of every band.
@@ -86,12 +91,29 @@ class Separation(Shown):
 
     @cached_property
     def _checks(self) -> tuple[ResidualCheck, ...]:
-        fit, shape = self._fit, self.components.shape[1:]
-        scaled = fit.residual / fit.bands.noise_std(fit.spectra)
-        parts = [examined(whole(shape), band, White().on, FITTED_SLACK) for band in scaled]
-        return tuple(combined([part], shape) for part in parts)
+        layout = self._fit.layout
+        by_tile = [parts for _, parts in layout.map(self._examined, "Checking")]
+        by_band = zip(*by_tile, strict=True)
+        return tuple(combined(filter(None, parts), layout.stack.shape) for parts in by_band)
+
+    def _examined(self, tile: Tile) -> list[Part | None]:
+        """Check each band of one tile, if it has good pixels."""
+        fit, rng = self._fit, np.random.default_rng(self._seed)
+        likelihoods = fit.layout.stack.cut(tile.inner).likelihoods(fit.mixture.spectra)
+        parts: list[Part | None] = []
+        for likelihood, residual in zip(likelihoods, fit.residual[:, *tile.inner], strict=True):
+            bad = np.isnan(residual)
+            if bad.all():
+                parts.append(None)
+                continue
+            expected = likelihood.data - np.where(bad, 0, residual)
+            scaled = np.where(bad, np.nan, likelihood.standardised(expected, rng))
+            parts.append(examined(tile.inner, scaled, likelihood.colour, FITTED_SLACK))
+        return parts
 
 
-def times(stack: Array, factors: Array) -> Array:
+def times(stack: Array, factors: Array, dtype: Precision) -> Array:
     """Multiply each image of a stack by its factor."""
-    return (stack.T * factors).T
+    scaled = np.empty(stack.shape, dtype)
+    np.multiply(stack.T, factors, out=scaled.T)
+    return scaled

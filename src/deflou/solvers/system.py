@@ -313,4 +313,6 @@ def unknown_level(prior: Array, noise: Array) -> Array:
 
 
 def _local_mean(data: Array, seen: Array) -> Array:
+    if not seen.any():
+        return np.zeros_like(data)
     return data if seen.all() else smooth_fill(data, ~seen)
