@@ -16,7 +16,7 @@ from deflou.separation.power_fit import Spectra
 from deflou.solvers.system import System
 
 _STEPS = (25, 25, 30, 35)  # of the sparse solver, between fits of the spectra
-_STEPS_IF_KNOWN = (20, 25, 35)  # between completions of the bands, where the spectra are known
+_STEPS_IF_KNOWN = (40, 10, 40)  # between completions of the bands, where the spectra are known
 _SURVEYS = 2  # bright sources of one component may hide those of another from the first
 _FEW_HOLES, _MOST_DRAWS = 1e-3, 5
 
@@ -41,13 +41,12 @@ class Mixture:
 
     def solve(self, bands: Bands, data: Array) -> Estimate:
         """Separate `data` that have the pixels and the noise of these bands."""
-        system = bands.system(self.spectra, self.mixing)
+        # Under the fields alone, a source at an edge or among noisy pixels would pass for noise.
+        estimate = Estimate.of(bands, data, bands.system(self.overall, self.mixing))
         if not self.has_sources:
-            return Estimate.of(bands, data, system)
-        # Under the fields alone, a bright source among noisy pixels would pass for their noise.
-        first = system if bands.is_even else bands.system(self.overall, self.mixing)
-        estimate = replace(Estimate.of(bands, data, first), system=system)
-        del first
+            return estimate
+        system = bands.system(self.spectra, self.mixing)
+        estimate = replace(estimate, system=system)
         for steps in _STEPS_IF_KNOWN:
             estimate = estimate.advanced(self.components, steps).completed(system)
         return estimate

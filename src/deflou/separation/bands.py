@@ -115,10 +115,12 @@ def powers_of(
     """Pool what is left of each tile's `data`, once its maps of `sources` were taken out."""
     cross, crosses = sample[0].cross, [tile.cross for tile in sample]
     weights = np.array([each.count[0] for each in crosses]) / cross.count[0]
-    seen = np.average(list(map(CrossSpectra.covariances, crosses, data)), 0, weights)
+    seen = np.average(list(map(CrossSpectra.covariances, crosses, data, strict=True)), 0, weights)
     colours = np.transpose([cross.mean(band.colour(cross.grid)) for band in sample[0].fitted])
     noise = colours * np.average([tile.variances for tile in sample], 0, weights)
     taken_out = np.zeros((len(seen), 1))
     if sources:
-        taken_out = np.average(list(map(CrossSpectra.powers, crosses, sources)), 0, weights)
+        taken_out = np.average(
+            list(map(CrossSpectra.powers, crosses, sources, strict=True)), 0, weights
+        )
     return Powers(cross, weights.sum() * cross.count, seen, noise, taken_out)
