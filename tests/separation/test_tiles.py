@@ -34,10 +34,10 @@ def test_tiles_lose_little_and_leave_no_seams(monkeypatch, boundary, mode):
     whole, tiled = whole_and_tiled(monkeypatch, bands, MIXING, boundary=boundary)
     assert tiled.priors == ("diffuse", "point", "learned")
     # At the resolution of the bands, since a point may go to the next pixel either way.
-    errors = [ndimage.gaussian_filter(x.components - truth, (0, 1, 1)) for x in (whole, tiled)]
-    errors = np.std(errors, (2, 3))
+    errors = [x.components - truth for x in (whole, tiled)]
+    errors = ndimage.gaussian_filter(errors, 1, mode=mode, axes=(2, 3)).std((2, 3))
     assert (errors[1] < 1.1 * errors[0]).all()
-    by_column = abs(ndimage.uniform_filter1d((tiled.components - whole.components).mean(1), 5))
+    by_column = abs(np.median(tiled.components - whole.components, 1))
     assert (by_column.max(1) < 0.5 * errors[0]).all()
     assert (np.mean(abs(tiled.components - truth) < 1.96 * tiled.std, (1, 2)) > 0.9).all()
     assert (tiled.residual.std((1, 2)) < 1.03 * whole.residual.std((1, 2))).all()

@@ -39,10 +39,10 @@ class Mixture:
         """Whether any component is more than a Gaussian field."""
         return any(component.has_sources for component in self.components)
 
-    def solve(self, bands: Bands, data: Array) -> Estimate:
+    def solve(self, bands: Bands, data: Array) -> TileFit:
         """Separate `data` that have the pixels and the noise of these bands."""
         # Under the fields alone, a source at an edge or among noisy pixels would pass for noise.
-        estimate = Estimate.of(bands, data, bands.system(self.overall, self.mixing))
+        estimate = TileFit.of(bands, data, bands.system(self.overall, self.mixing))
         if not self.has_sources:
             return estimate
         system = bands.system(self.spectra, self.mixing)
@@ -53,7 +53,7 @@ class Mixture:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class TileFit:
     """One tile's data on the grid, as seen and as completed, and the sources found so far."""
 
     bands: Bands
@@ -65,7 +65,7 @@ class Estimate:
     light: Array | float = 0.0
 
     @classmethod
-    def of(cls, bands: Bands, data: Array, system: System) -> Estimate:
+    def of(cls, bands: Bands, data: Array, system: System) -> TileFit:
         """Begin without sources."""
         extended = bands.extend(data)
         return cls(bands, system, extended, extended).completed(system)
@@ -83,12 +83,12 @@ class Estimate:
             maps[: len(self.sources)] += self.sources
         return maps
 
-    def completed(self, system: System) -> Estimate:
+    def completed(self, system: System) -> TileFit:
         """Fill the margins and the holes again, under this system."""
         left = system.complete(self.data - self.light, self.diffuse)
         return replace(self, system=system, filled=left + self.light)
 
-    def advanced(self, components: Sequence[Component], steps: int) -> Estimate:
+    def advanced(self, components: Sequence[Component], steps: int) -> TileFit:
         """Take more steps of the sparse solver."""
         sources = sources_of(components)
         likelihood = AmidFields(self.system, sources, self.filled)
@@ -126,7 +126,7 @@ def fit_mixture(
     mixing: Array,
     allowed: Sequence[Sequence[str]],
     rng: np.random.Generator,
-) -> tuple[Mixture, list[Estimate]]:
+) -> tuple[Mixture, list[TileFit]]:
     """Alternate between the sources in some tiles of one shape, and the spectra of what is left."""
     frame = sample[0].frame
 
@@ -141,7 +141,7 @@ def fit_mixture(
         of_points = [m for m, component in enumerate(components) if component.kind == "point"]
         return replace(powers_of(sample, data, sources), of_points=of_points).fit(mixing, start)
 
-    def refit(estimates: list[Estimate], spectra: Spectra) -> tuple[list[Estimate], Spectra]:
+    def refit(estimates: list[TileFit], spectra: Spectra) -> tuple[list[TileFit], Spectra]:
         sources = [frame.crop(x.sources) for x in estimates if x.sources is not None]
         for _ in range(draws):
             spectra = fitted([x.without_sources(rng) for x in estimates], sources, spectra)
@@ -149,7 +149,7 @@ def fit_mixture(
         return estimates, spectra
 
     spectra = fitted([tile.data for tile in sample], (), None)
-    estimates = [Estimate.of(tile, tile.data, tile.system(spectra, mixing)) for tile in sample]
+    estimates = [TileFit.of(tile, tile.data, tile.system(spectra, mixing)) for tile in sample]
     if missing > _FEW_HOLES:
         estimates, spectra = refit(*refit(estimates, spectra))
     overall = spectra

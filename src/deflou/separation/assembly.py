@@ -10,7 +10,7 @@ from deflou.checking.data_term import with_divergence
 from deflou.core.arrays import Array, Region
 from deflou.core.choices import DataTerm
 from deflou.restoration.tiling import Tile
-from deflou.separation.alternation import Estimate, Mixture
+from deflou.separation.alternation import Mixture, TileFit
 from deflou.separation.isolation import Texture
 from deflou.separation.layout import Layout
 
@@ -63,7 +63,7 @@ def assemble(
     mixture: Mixture,
     textures: Sequence[Texture],
     sample: Sequence[Region],
-    fitted: list[Estimate],
+    fitted: list[TileFit],
     data_term: DataTerm,
     seed: int,
 ) -> Separated:
@@ -101,7 +101,7 @@ def assemble(
 
 
 def _solved(
-    estimate: Estimate,
+    estimate: TileFit,
     mixture: Mixture,
     textures: Sequence[Texture],
     data_term: DataTerm,

@@ -6,7 +6,7 @@ from scipy import optimize
 from deflou.core.arrays import Array
 from deflou.mixing import Mixing
 from deflou.separation.power_fit import Powers, Spectra
-from deflou.separation.stack import Stack
+from deflou.separation.stack import BandStack
 
 _SCANNED = 7  # values of each parameter
 
@@ -14,7 +14,7 @@ _SCANNED = 7  # values of each parameter
 class _Loss:
     """Minus the log evidence. Each fit of the spectra starts from the last, until `forget`."""
 
-    def __init__(self, stack: Stack, powers: Powers, mixing: Mixing) -> None:
+    def __init__(self, stack: BandStack, powers: Powers, mixing: Mixing) -> None:
         self.stack, self.powers, self.mixing = stack, powers, mixing
         self.spectra: Spectra | None = None
 
@@ -27,7 +27,7 @@ class _Loss:
         self.spectra = None
 
 
-def fit_mixing(stack: Stack, powers: Powers, mixing: Mixing) -> tuple[Mixing, list[str]]:
+def fit_mixing(stack: BandStack, powers: Powers, mixing: Mixing) -> tuple[Mixing, list[str]]:
     """Return the best mixing, and a sentence on each parameter."""
     loss = _Loss(stack, powers, mixing)
     bounds = np.array([bound for law in mixing.laws for bound in law.log_bounds])

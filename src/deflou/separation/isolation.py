@@ -21,7 +21,7 @@ from deflou.points.bright import without_bright_points
 from deflou.points.stamps import taps
 from deflou.priors.learned import LearnedPrior
 from deflou.restoration.resolution import Resolution
-from deflou.separation.alternation import Estimate, Mixture
+from deflou.separation.alternation import Mixture, TileFit
 from deflou.solvers.system import System, product
 
 
@@ -37,7 +37,7 @@ class Isolated:
     noise: Array
 
     @classmethod
-    def of(cls, estimate: Estimate, mixture: Mixture, number: int) -> Isolated:
+    def of(cls, estimate: TileFit, mixture: Mixture, number: int) -> Isolated:
         """Isolate the component of this `number`, with its sources."""
         bands, colours = estimate.bands, mixture.mixing[:, number]
         frame, dtype = bands.frame, bands.data.dtype
@@ -71,7 +71,7 @@ class Isolated:
         return GaussianLikelihood(turned, Noise(1.0, mapped=True))
 
 
-def _others(estimate: Estimate, mixture: Mixture, number: int) -> System:
+def _others(estimate: TileFit, mixture: Mixture, number: int) -> System:
     """Return the stationary problem of the other components, in the bands' mean noise."""
     bands, spectra = estimate.bands, mixture.spectra
     system = bands.system(spectra, mixture.mixing, even=True)
@@ -83,7 +83,7 @@ def _others(estimate: Estimate, mixture: Mixture, number: int) -> System:
     return system
 
 
-class Restored(NamedTuple):
+class RestoredMap(NamedTuple):
     """A component on a tile's grid, and its standard deviation on the frame.
 
     In `sharp` its bright points lie between the pixels, as the data saw them.
@@ -102,13 +102,15 @@ class Texture:
     sign: int
     prior: LearnedPrior
 
-    def restored(self, estimate: Estimate, mixture: Mixture, rng: np.random.Generator) -> Restored:
+    def restored(
+        self, estimate: TileFit, mixture: Mixture, rng: np.random.Generator
+    ) -> RestoredMap:
         """Restore the component in one tile, as a layer of bright points and the rest."""
         frame, periodic = estimate.bands.frame, estimate.bands.periodic
         whole = Isolated.of(estimate, mixture, self.number).likelihood(self.sign)
         if whole.bad is not None and whole.bad.all():  # only the bands' spread is known
             nothing = np.zeros(frame.grid, whole.data.dtype)
-            return Restored(nothing, nothing, np.ones(frame.shape))
+            return RestoredMap(nothing, nothing, np.ones(frame.shape))
         rest, points = without_bright_points(whole)
         operator = Blur(rest.observation.psf, frame)
         found = self.prior.posterior(operator, rest, rng)
@@ -118,4 +120,4 @@ class Texture:
             sharp = scene + frame.pad(points.scattered(taps(points), frame.shape, periodic))
             scene = scene + frame.pad(points.in_pixels(frame.shape, periodic))
             std = np.sqrt(std**2 + Resolution().variance_of_points(points, frame.shape, periodic))
-        return Restored(self.sign * scene, self.sign * sharp, std)
+        return RestoredMap(self.sign * scene, self.sign * sharp, std)

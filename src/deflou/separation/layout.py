@@ -13,7 +13,7 @@ from deflou.core.progress import track
 from deflou.core.threads import parallel_map, workers
 from deflou.measurement.observation import reach
 from deflou.restoration.tiling import Tile, covering
-from deflou.separation.stack import Stack
+from deflou.separation.stack import BandStack
 
 TILE_MEMORY = 384 << 20
 _MOST_AT_ONCE = 6
@@ -26,12 +26,12 @@ _FLOATS_PER_BAND, _FLOATS_PER_COMPONENT = 12, 30  # at each pixel, beside the ma
 class Layout:
     """The tiles of a stack, and how far an edge disturbs the maps along each axis."""
 
-    stack: Stack
+    stack: BandStack
     tiles: Sequence[Tile]
     halos: Shape
 
     @classmethod
-    def of(cls, stack: Stack, components: int) -> Layout:
+    def of(cls, stack: BandStack, components: int) -> Layout:
         """Take the largest tiles that fit in memory, but none that are mostly halo."""
         shape, bands = np.array(stack.shape), len(stack.bands)
         widest = np.max([reach(band.psf, 0.02) for band in stack.bands], 0)

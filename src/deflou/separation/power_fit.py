@@ -23,7 +23,7 @@ _NOISE_DOUBT = 0.5  # the standard deviation of the log of a band's own estimate
 _LARGEST_MISFIT = 0.25  # a variance: an error of a half
 
 
-class Misfit(NamedTuple):
+class Mismatch(NamedTuple):
     """The variances of the model's own errors, relative to the light.
 
     Attributes
@@ -55,7 +55,7 @@ class Spectra:
     knots: Array
     logs: Array
     noise: Array
-    misfit: Misfit
+    misfit: Mismatch
     placing: Array
 
     @property
@@ -137,7 +137,7 @@ class Powers:
         most = -np.log(np.sum(response * (precision @ response), 1) + 1e-30)
         logs = most.T @ self.basis / (self.basis.sum(0) + 1e-9)
         falling = np.minimum.accumulate(logs, 1) - 0.7
-        return Spectra(self.knots, falling, np.ones(bands), Misfit(), np.zeros(len(logs)))
+        return Spectra(self.knots, falling, np.ones(bands), Mismatch(), np.zeros(len(logs)))
 
 
 class _Whittle:
@@ -153,7 +153,7 @@ class _Whittle:
         gain = powers.cross.gain
         own = np.broadcast_to(np.eye(bands), (len(gain), bands, bands))
         self.columns = np.concatenate([gain[:, :, None] * mixing, own], 2)
-        self.cuts = np.cumsum([components * _KNOTS, bands, len(Misfit()), components])
+        self.cuts = np.cumsum([components * _KNOTS, bands, len(Mismatch()), components])
         self.size = self.cuts[-1] if has_misfit else self.cuts[1]
         bends = np.kron(np.eye(components), np.diff(np.eye(_KNOTS), 2, 0))
         self.steps = np.kron(np.eye(components), np.diff(np.eye(_KNOTS), 1, 0))
@@ -177,7 +177,7 @@ class _Whittle:
         padded = np.pad(point, (0, self.cuts[-1] - self.size))
         logs, noise, misfit, placing = np.split(padded, self.cuts[:-1])
         by_component = logs.reshape(-1, _KNOTS)
-        errors = Misfit(*misfit.tolist())
+        errors = Mismatch(*misfit.tolist())
         return Spectra(self.powers.knots, by_component, np.exp(noise), errors, self.unit * placing)
 
     def _penalty(self, point: Array) -> Array:
@@ -232,8 +232,8 @@ class _Whittle:
         others = np.zeros((cells, components + bands, self.cuts[-1] - self.cuts[0]))
         of_components, of_bands = others[:, :components], others[:, components:]
         of_bands[:, range(bands), range(bands)] = spectra.noise * powers.noise
-        of_bands[..., bands] = Misfit(colour=1).share(squared_gain) * self._scenes(fields)
-        of_bands[..., bands + 1] = Misfit(psf=1).share(squared_gain) * self._scenes(fields)
+        of_bands[..., bands] = Mismatch(colour=1).share(squared_gain) * self._scenes(fields)
+        of_bands[..., bands + 1] = Mismatch(psf=1).share(squared_gain) * self._scenes(fields)
         of_components[:, range(components), range(-components, 0)] = self.unit * self.quartic
         parts = [by_knot.reshape(cells, components + bands, -1), others]
         return np.concatenate(parts, 2)[..., : self.size]

@@ -20,9 +20,9 @@ from deflou.separation.bands import powers_of
 from deflou.separation.components import KINDS
 from deflou.separation.emission import fit_mixing
 from deflou.separation.layout import Layout
-from deflou.separation.power_fit import Misfit
+from deflou.separation.power_fit import Mismatch
 from deflou.separation.separation_result import Separation, times
-from deflou.separation.stack import Stack
+from deflou.separation.stack import BandStack
 from deflou.separation.unevenness import choose_textures
 
 _PRIORS = {"auto": list(KINDS), "gaussian": ["diffuse"], **{kind: [kind] for kind in KINDS}}
@@ -93,7 +93,7 @@ def separate(
     seed = seed_of(rng)
     generator = np.random.default_rng(seed)
     oversampling = _per_band(psf_oversampling, count)
-    stack = Stack.of(image, psfs, oversampling, is_periodic(boundary), generator, notes)
+    stack = BandStack.of(image, psfs, oversampling, is_periodic(boundary), generator, notes)
     layout = Layout.of(stack, matrix.shape[1])
     regions = layout.sample()
     sample = [stack.cut(region) for region in regions]
@@ -116,7 +116,7 @@ def separate(
     return Separation(maps, matrix, tuple(notes), fit, seed)
 
 
-def _described(misfit: Misfit) -> list[str]:
+def _described(misfit: Mismatch) -> list[str]:
     errors = {"colours": misfit.colour**0.5, "PSFs' centres or widths": misfit.psf**0.5}
     return [
         f"The data suggest that the {what} are off by about {error:.1%}, which was allowed for."

@@ -50,7 +50,7 @@ class Band:
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class BandStack:
     """Bands of one shape. The solvers see each over its spread."""
 
     bands: Sequence[Band]
@@ -65,7 +65,7 @@ class Stack:
         periodic: bool,
         rng: np.random.Generator,
         notes: list[str],
-    ) -> Stack:
+    ) -> BandStack:
         """Survey the bands and fit their noise; `oversampling` has an entry for each."""
         bands = []
         pairs = zip(image.bands, psf_per_band(psfs, image), strict=True)

@@ -15,7 +15,7 @@ from deflou.core.arrays import Array
 from deflou.core.gains import squared
 from deflou.core.grid import filtered, spectral_mean
 from deflou.priors.learned import LearnedPrior
-from deflou.separation.alternation import Estimate, Mixture
+from deflou.separation.alternation import Mixture, TileFit
 from deflou.separation.compactness import least_gain, selection_of
 from deflou.separation.components import Component
 from deflou.separation.isolation import Isolated, Texture
@@ -27,7 +27,7 @@ _DRAWS = 3
 
 def choose_textures(
     mixture: Mixture,
-    estimates: Sequence[Estimate],
+    estimates: Sequence[TileFit],
     allowed: Sequence[Sequence[str]],
     rng: np.random.Generator,
 ) -> tuple[Mixture, list[Texture]]:
@@ -73,7 +73,7 @@ class _Detail:
     holes and uneven noise.
     """
 
-    def __init__(self, estimate: Estimate, rng: np.random.Generator) -> None:
+    def __init__(self, estimate: TileFit, rng: np.random.Generator) -> None:
         system, bands = estimate.system, estimate.bands
         self.frame = bands.frame
         data = estimate.diffuse
