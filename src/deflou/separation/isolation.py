@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, Shape
 from deflou.core.gains import common_psf, squared, transfer
-from deflou.core.grid import forward, inverse, origins, spectral_mean
+from deflou.core.grid import Frequencies, forward, inverse, origins, spectral_mean, squared_length
 from deflou.core.masks import if_any
 from deflou.measurement.likelihoods import GaussianLikelihood, Likelihood
 from deflou.measurement.noise import Noise
@@ -22,7 +23,28 @@ from deflou.points.stamps import taps
 from deflou.priors.learned import LearnedPrior
 from deflou.restoration.resolution import Resolution
 from deflou.separation.alternation import Mixture, TileFit
+from deflou.separation.cross_spectra import radius_of
 from deflou.solvers.system import System, product
+from deflou.spectra import Spectrum
+
+_RINGS = 32  # for each cycle per pixel, over which the noise's spectrum is averaged
+
+
+@dataclass(frozen=True)
+class _Rings(Spectrum):
+    """A spectrum given by its mean in rings of frequency."""
+
+    radii: tuple[float, ...] = ()
+    powers: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, power: Array, grid: Shape) -> _Rings:
+        rings = np.rint(_RINGS * radius_of(grid)).astype(int)
+        numbers = np.unique(rings)
+        return cls(tuple(numbers / _RINGS), tuple(ndimage.mean(power, rings, numbers)))
+
+    def __call__(self, frequencies: Frequencies) -> Array:
+        return np.asarray(np.interp(np.sqrt(squared_length(frequencies)), self.radii, self.powers))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +57,7 @@ class Isolated:
     observation: Observation
     gain: Array
     noise: Array
+    colour: Spectrum
 
     @classmethod
     def of(cls, estimate: TileFit, mixture: Mixture, number: int) -> Isolated:
@@ -63,12 +86,13 @@ class Isolated:
         relative[relative <= 0] = 1
         variance = (float(spectral_mean(noise, frame.grid)) * relative).astype(dtype)
         bad = if_any(bands.bad[colours != 0].all(0))
-        return cls(Observation(frame.crop(image), psf, bad, variance, bands.periodic), gain, noise)
+        observation = Observation(frame.crop(image), psf, bad, variance, bands.periodic)
+        return cls(observation, gain, noise, _Rings.of(noise, frame.grid))
 
     def likelihood(self, sign: int) -> Likelihood:
-        """Return the likelihood of the image times `sign`, with its noise taken as white."""
+        """Return the likelihood of the image times `sign`."""
         turned = replace(self.observation, data=sign * self.observation.data)
-        return GaussianLikelihood(turned, Noise(1.0, mapped=True))
+        return GaussianLikelihood(turned, Noise(1.0, colour=self.colour, mapped=True))
 
 
 def _others(estimate: TileFit, mixture: Mixture, number: int) -> System:

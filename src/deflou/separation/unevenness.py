@@ -1,7 +1,7 @@
 """Find the components whose detail gathers in some places, as that of cells and of dust does.
 
-No stationary field describes them, and the learned prior does better. It takes its noise as white,
-though, so what unevenness promises is set against what that would lose.
+No stationary field describes them, and the learned prior does better. Its local steps take noise
+as white, though, so what unevenness promises is set against that loss.
 """
 
 from collections.abc import Sequence
