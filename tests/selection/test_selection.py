@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 import deflou
 from deflou import InputError, LevelPrior
 from deflou.core.grid import Frame
+from deflou.evidence import metropolis
 from deflou.measurement.observation import margins
 from deflou.selection import seen_pixels
 from deflou.spectra import Gauss, Laplace, Lorentz, PowerLaw, Spectrum, White
@@ -123,6 +124,18 @@ def test_estimators_approach_the_exact_evidence(method, within):
     assert 0 < abs(found.log_evidence - exact.log_evidence).item() < within
     if method in ("chib", "wbic", "harmonic"):
         assert found.error.item() > 0 and found.mixing.item() < 1.1
+
+
+@pytest.mark.parametrize("method", ["wbic", "harmonic"])
+def test_r_hat_shows_chains_that_have_not_forgotten_their_starts(method, monkeypatch):
+    monkeypatch.setattr(metropolis, "_BURN_IN", 0)
+    monkeypatch.setattr(metropolis, "_STEPS", 4)
+    assert select(draw((48, 48)), PAPER[:1], [White()], method=method).mixing.item() > 2
+
+
+def test_chains_that_never_move_mix_only_if_they_agree():
+    assert metropolis.r_hat(np.tile([0.0, 1.0], (5, 1))) == np.inf
+    assert metropolis.r_hat(np.ones((5, 2))) == 1
 
 
 def test_visit_frequencies_approach_the_probabilities():

@@ -19,14 +19,14 @@ def chib(problem: Problem, rng: np.random.Generator) -> Estimate:
     """Divide the unnormalised posterior at its peak by its density there, as the chains find it."""
     if problem.modes is None:
         raise InputError("method 'chib' needs periodic edges, and no mask or variance map")
-    point, covariance = problem.peak
+    point = problem.peak[0]
     log_signal, log_noise, whitened, count = problem.modes
     groups = _grouped(log_signal - log_noise, count, whitened, point[1] - point[0])
     priors = np.array([(p.shape + problem.likelihood.size / 2, p.rate) for p in problem.priors])
     shapes, bounds = priors[:, 0], problem.bounds
 
     def chain(rng: np.random.Generator) -> Array:
-        start = np.clip(rng.multivariate_normal(point, covariance), *bounds.T)
+        start = problem.spread_starts(1, rng)[0]
         return np.asarray(_rates(groups, priors, bounds, start, _BURN_IN + _STEPS, rng)[_BURN_IN:])
 
     rates = np.stack(parallel_map(chain, rng.spawn(_CHAINS)), 1)

@@ -14,17 +14,22 @@ _CHAINS, _STEPS, _BURN_IN = 64, 500, 200
 def r_hat(draws: Array) -> float:
     """Return Gelman and Rubin's statistic, near 1 if draws of shape (steps, chains) mix."""
     within = draws.var(0, ddof=1).mean()
-    return float(np.sqrt(1 + draws.mean(0).var(ddof=1) / within)) if within else 1.0
+    between = draws.mean(0).var(ddof=1)
+    if not within:
+        return np.inf if between else 1.0
+    return float(np.sqrt(1 + between / within))
 
 
-def _log_likelihoods(problem: Problem, power: float, rng: np.random.Generator) -> Array:
-    """Return the log likelihood along chains that sample prior times likelihood to a `power`."""
-    peak, covariance = problem.peak
-    root = np.linalg.cholesky(covariance / power)
-    points = np.tile(peak, (_CHAINS, 1))
+def _sampled(problem: Problem, power: float, rng: np.random.Generator) -> tuple[Array, float]:
+    """Sample prior times likelihood to a `power`.
+
+    Return the log likelihood along the chains, and the worst R-hat of it and of the two levels.
+    """
+    root = np.linalg.cholesky(problem.peak[1] / power)
+    points = problem.spread_starts(_CHAINS, rng, power)
     fit = problem.log_likelihood(points)
     prior = problem.log_prior(points)
-    draws = np.empty((_BURN_IN + _STEPS, _CHAINS))
+    draws = np.empty((_BURN_IN + _STEPS, 3, _CHAINS))
     for draw in draws:
         lengths = rng.lognormal(0.3, 0.7, (_CHAINS, 1))
         trial = points + lengths * rng.normal(size=points.shape) @ root.T
@@ -32,22 +37,23 @@ def _log_likelihoods(problem: Problem, power: float, rng: np.random.Generator) -
         new_prior = problem.log_prior(trial)
         taken = -rng.exponential(size=_CHAINS) < power * (new_fit - fit) + new_prior - prior
         points[taken], fit[taken], prior[taken] = trial[taken], new_fit[taken], new_prior[taken]
-        draw[:] = fit
-    return draws[_BURN_IN:]
+        draw[:] = fit, *points.T
+    traces = draws[_BURN_IN:].swapaxes(0, 1)
+    return traces[0], max(map(r_hat, traces))
 
 
 def wbic(problem: Problem, rng: np.random.Generator) -> Estimate:
     """Apply Watanabe's criterion: the mean log likelihood at the temperature log n."""
-    draws = _log_likelihoods(problem, 1 / np.log(max(problem.likelihood.size, 3)), rng)
-    return Estimate(draws.mean(), draws.mean(0).std(ddof=1) / np.sqrt(_CHAINS), r_hat(draws))
+    draws, mixing = _sampled(problem, 1 / np.log(max(problem.likelihood.size, 3)), rng)
+    return Estimate(draws.mean(), draws.mean(0).std(ddof=1) / np.sqrt(_CHAINS), mixing)
 
 
 def harmonic(problem: Problem, rng: np.random.Generator) -> Estimate:
     """Take the harmonic mean of the likelihood, whose true variance is infinite."""
-    draws = _log_likelihoods(problem, 1.0, rng)
+    draws, mixing = _sampled(problem, 1.0, rng)
     chains = np.log(_STEPS) - logsumexp(-draws, 0)
     score = np.log(draws.size) - logsumexp(-draws)
-    return Estimate(float(score), chains.std(ddof=1) / np.sqrt(_CHAINS), r_hat(draws))
+    return Estimate(float(score), chains.std(ddof=1) / np.sqrt(_CHAINS), mixing)
 
 
 def reversible_jump(problems: Sequence[Problem], rng: np.random.Generator) -> list[Estimate]:
@@ -68,7 +74,8 @@ def reversible_jump(problems: Sequence[Problem], rng: np.random.Generator) -> li
         return values
 
     models = np.arange(chains) % count
-    deviations = np.zeros((chains, 2))
+    starts = np.concatenate([problems[model].spread_starts(1, rng) for model in models.tolist()])
+    deviations = np.linalg.solve(roots[models], (starts - peaks[models])[..., None])[..., 0]
     current = log_target(models, deviations)
     visits = []
     burn_in = _BURN_IN + 24 * count

@@ -10,6 +10,8 @@ from deflou.evidence.exact import integrate
 from deflou.evidence.levels import Levels
 from deflou.evidence.tables import LevelLikelihood
 
+_SPREAD = 3.0  # of the chains' starts, in the posterior's standard deviations
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -78,6 +80,18 @@ class Problem:
         pressed = np.isclose(point[:, None], self.bounds, 0, 1e-3).any(1)
         decay = np.where(pressed, 2 * np.pi * slope**2, 0)
         return point, np.linalg.inv(curvature + np.diag(decay))
+
+    def spread_starts(self, count: int, rng: np.random.Generator, power: float = 1.0) -> Array:
+        """Draw points more widely than the posterior with its likelihood to that `power`.
+
+        Chains from there agree only if they have mixed, which is what R-hat tests.
+        """
+        point, covariance = self.peak
+        starts = rng.multivariate_normal(point, _SPREAD**2 * covariance / power, count)
+        low, high = self.bounds.T
+        mirrored = high - abs(high - (low + abs(starts - low)))
+        inside: Array = np.clip(mirrored, low + 1e-12, high - 1e-12)
+        return inside
 
     def level_density(self, object_levels: Array, noise_levels: Array) -> Array:
         """Return the posterior density of the two precisions, on the grid of these values."""

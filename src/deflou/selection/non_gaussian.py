@@ -27,7 +27,7 @@ from deflou.solvers.langevin import Chain, Energy, Misfit, Quadratic, SparseFilt
 from deflou.spectra import Spectrum, White
 
 _LARGEST = 1 << 18  # pixels
-_STEPS = 240
+_STEPS = 800
 
 
 def rank_together(

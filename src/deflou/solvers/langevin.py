@@ -21,7 +21,8 @@ from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.operators import Operator
 
 Energy = Callable[[Array], tuple[float, Array]]  # the value and the gradient
-_STEP, _MEMORY = 1.0, 0.8
+_MEMORY = 0.8  # the share of the velocity that outlasts a step of length 1
+_SHORT = 0.5  # the longest step whose bias still falls as the square of its length
 _CORNER = 0.4  # where the envelope of |u| turns from a parabola to a line
 
 
@@ -91,11 +92,12 @@ class Chain:
     def _white(self) -> Array:
         return forward(self.rng.standard_normal(self.grid, self.modes.real.dtype), len(self.grid))
 
-    def step(self, gradient: Array, curvature: Array) -> None:
+    def step(self, gradient: Array, curvature: Array, length: float = 1.0) -> None:
         """Move on from where `gradient` was taken. Modes without curvature stay."""
-        reach = np.divide(_STEP, np.sqrt(curvature), out=0 * curvature, where=curvature > 0)
+        memory = _MEMORY**length
+        reach = np.divide(length, np.sqrt(curvature), out=0 * curvature, where=curvature > 0)
         kicked = self.velocity - reach * gradient
-        self.velocity = _MEMORY * kicked + (1 - _MEMORY**2) ** 0.5 * self._white()
+        self.velocity = memory * kicked + (1 - memory**2) ** 0.5 * self._white()
         self.modes = self.modes + reach / 2 * (kicked + self.velocity)
 
 
@@ -104,8 +106,27 @@ def log_ratio(
 ) -> tuple[float, float]:
     """Return ``log(Z1 / Z0)`` and its standard error, by thermodynamic integration.
 
-    The chain goes slowly from one energy to the other and back, four times. Its lag behind the
-    target errs in opposite senses on the two ways, and cancels.
+    Two biases grow with the pixels: one as the square of the step's length, and one as the square
+    of the pace along the path. A run with both halved extrapolates them away, and that correction
+    counts as an error too.
+    """
+    coarse, coarse_error = _round_trips(chain, ends, curvatures, steps // 4, _SHORT)
+    fine, fine_error = _round_trips(chain, ends, curvatures, steps, _SHORT / 2)
+    correction = (fine - coarse) / 3
+    error = np.linalg.norm([4 * fine_error / 3, coarse_error / 3, correction])
+    return fine + correction, float(error)
+
+
+def _round_trips(
+    chain: Chain,
+    ends: tuple[Energy, Energy],
+    curvatures: tuple[Array, Array],
+    steps: int,
+    length: float,
+) -> tuple[float, float]:
+    """Go slowly from one energy to the other and back, four times, in steps of this `length`.
+
+    The chain's lag behind the target errs in opposite senses on the two ways, and mostly cancels.
     """
     angles = np.pi * (np.arange(steps) + 0.5) / steps
     there = (1 - np.cos(angles)) / 2
@@ -114,7 +135,7 @@ def log_ratio(
         first, pull = ends[0](chain.modes)
         second, push = ends[1](chain.modes)
         mass = (1 - share) * curvatures[0] + share * curvatures[1]
-        chain.step((1 - share) * pull + share * push, mass)
+        chain.step((1 - share) * pull + share * push, mass, length)
         return first - second
 
     trips = []
