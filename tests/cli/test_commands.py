@@ -188,6 +188,7 @@ def test_compare_and_check(command):
         np.save(name, values)
     compared = json.loads(command("compare", "a.npy", "b.npy", "--json", "--map", "m.png")[1])
     assert_allclose(compared["divergence"], deflou.compare(DATA.image, DATA.truth).divergence)
+    assert compared["divergence"] > compared["threshold"] and compared["p_value"] < 0.01
     checked = json.loads(command("check", "r.npy", "--std", "1", "--json", "--map", "c.png")[1])
     assert checked["findings"][0]["position"] == [10, 51]
     assert read("m.png").data.std() > 10 < read("c.png").data.std()

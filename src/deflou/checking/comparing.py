@@ -61,6 +61,7 @@ def compare(
     Returns
     -------
     Comparison
+        Its `threshold` and `p_value` say what sampling and noise alone would give.
 
     References
     ----------

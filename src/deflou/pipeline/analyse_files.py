@@ -143,6 +143,8 @@ class FileComparer:
         values = {
             "divergence": found.divergence,
             "error": found.error,
+            "threshold": found.threshold,
+            "p_value": found.p_value,
             "per_scale": found.per_scale.tolist(),
             "measure": found.measure,
         }

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import ndimage
@@ -16,6 +17,7 @@ from deflou.core.notebook import Shown
 from deflou.core.progress import track
 from deflou.core.threads import parallel_map
 from deflou.similarity import estimators
+from deflou.similarity.chance import SHUFFLES, Chance, Shuffle
 from deflou.similarity.neighbourhoods import Neighbourhoods
 from deflou.similarity.tree import Tree
 
@@ -53,6 +55,24 @@ class Comparison(Shown):
     measure: str
     _shape: Shape = field(repr=False)
     _terms: Sequence[tuple[Array, Array]] = field(repr=False)
+    _shuffled: Callable[[], Chance] | None = field(repr=False)
+
+    @property
+    def threshold(self) -> float | None:
+        """The 99th percentile of the divergence under sampling and noise alone, roughly.
+
+        It takes eight more comparisons, when first asked for. Only the divergences have one.
+        """
+        return self._chance.limit if self._chance else None
+
+    @property
+    def p_value(self) -> float | None:
+        """The chance that sampling and noise alone give so large a divergence."""
+        return self._chance.p_value(self.divergence) if self._chance else None
+
+    @cached_property
+    def _chance(self) -> Chance | None:
+        return self._shuffled() if self._shuffled else None
 
     @property
     def verdict(self) -> str:
@@ -60,10 +80,19 @@ class Comparison(Shown):
         names = {"entropy": "residual's entropy", "information": "mutual information"}
         name = names.get(self.measure, "divergence")
         shares = ", ".join(f"{share:.3g}" for share in self.per_scale)
-        return (
+        value = (
             f"The {name} is {self.divergence:.3g} +/- {self.error:.1g} nats; by scale, "
             f"finest first: {shares}."
         )
+        if self.threshold is None:
+            return value
+        if self.divergence <= max(self.threshold, 0):
+            judgement = "no difference shows"
+        elif self.threshold > 0:
+            judgement = f"the images differ, by {self.divergence / self.threshold:.3g} times that"
+        else:
+            judgement = "the images differ"
+        return f"{value} Sampling and noise alone give up to {self.threshold:.2g}: {judgement}."
 
     @cached_property
     def map(self) -> Array:
@@ -98,7 +127,8 @@ class Comparer:
         levels = self._levels([a, b])
         by_level = defaultdict(list)
         for first, second in zip(a, b, strict=True):
-            for level, places, terms in self._terms(first, second, measure, levels):
+            for level, (places, _), p, q in self._pairs(first, second, measure, levels):
+                terms = MEASURES[measure](p, q, self.k, shape == b[0][0].shape)
                 by_level[level].append((places, terms))
         shares, weighted = [], []
         variance = 0.0
@@ -112,14 +142,32 @@ class Comparer:
             shares.append(sum(terms.mean() for _, terms in sub_bands))
             weighted += sub_bands
         error = float(np.sqrt(variance))
-        return Comparison(float(sum(shares)), np.array(shares), error, measure, shape, weighted)
+        shuffled = None
+        if measure in _DIVERGENCES:  # of copies, as the caller's arrays may change until then
+            shuffled = partial(self._chance, deepcopy(a), deepcopy(b), measure, levels)
+        total = float(sum(shares))
+        return Comparison(total, np.array(shares), error, measure, shape, weighted, shuffled)
 
-    def _terms(
+    def _chance(
+        self, a: Sequence[Band], b: Sequence[Band], measure: Measure, levels: int
+    ) -> Chance:
+        """Take the measure again and again, with blocks of the images exchanged."""
+        rng = np.random.default_rng([self.seed, 2])
+        shuffles = [Shuffle((a[0][0].shape, b[0][0].shape), rng) for _ in range(SHUFFLES)]
+        by_level = defaultdict(list)
+        for first, second in track(list(zip(a, b, strict=True)), "Shuffling"):
+            for level, places, p, q in self._pairs(first, second, measure, levels):
+                dealt = (shuffle(places, p, q) for shuffle in shuffles)
+                terms = (MEASURES[measure](*x, self.k, shuffles[0].is_paired) for x in dealt)
+                by_level[level].append([each.mean() for each in terms])
+        shares = [self.weights[level - 1] * np.mean(rows, 0) for level, rows in by_level.items()]
+        return Chance(np.sum(shares, 0))
+
+    def _pairs(
         self, first: Band, second: Band, measure: Measure, levels: int
-    ) -> Iterator[tuple[int, Array, Array]]:
-        """Yield each sub-band's level, its places, and the measure's term at each."""
-        paired = first[0].shape == second[0].shape
-        if paired:
+    ) -> Iterator[tuple[int, tuple[Array, Array], Array, Array]]:
+        """Yield each sub-band's level, its places in both images, and the vectors of each."""
+        if first[0].shape == second[0].shape:
             bad = either(first[1], second[1])
             first, second = (first[0], bad), (second[0], bad)
         # The divergence wants one dither in both images; the others must not find it again.
@@ -128,8 +176,8 @@ class Comparer:
         pairs = zip(
             self._sets(one, first[1], levels), self._sets(other, second[1], levels), strict=True
         )
-        for (level, places, p), (_, _, q) in pairs:
-            yield level, places, MEASURES[measure](p * unit, q * unit, self.k, paired)
+        for (level, places, p), (_, others, q) in pairs:
+            yield level, (places, others), p * unit, q * unit
 
     def compare_all(self, images: Sequence[Sequence[Band]], queries: int) -> Array:
         """Average both directions. Each image's tree is built once, and asked by all others."""
