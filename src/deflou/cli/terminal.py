@@ -104,8 +104,9 @@ def _folded(notes: Iterable[tuple[str, str]], files: int = 1) -> list[str]:
 def _show_table(console: Console, summary: Summary) -> None:
     """What all candidates have in common is said once, above the table."""
     rows = summary["candidates"]
-    words = {"scene": [row["prior"] for row in rows], "noise": [row["noise"] for row in rows]}
-    varied = [title for title, column in words.items() if len(set(column)) > 1] or ["scene"]
+    subject = "PSF" if summary["title"] == "PSF" else "scene"
+    words = {subject: [row["prior"] for row in rows], "noise": [row["noise"] for row in rows]}
+    varied = [title for title, column in words.items() if len(set(column)) > 1] or [subject]
     common = [f"{title}: {column[0]}" for title, column in words.items() if title not in varied]
     console.print(plain(f"Choice of {summary['title']}, by {summary['score_kind']}"), style="bold")
     console.print(plain("; ".join([summary["method"], *common])), style="dim")

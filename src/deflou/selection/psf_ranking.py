@@ -164,9 +164,9 @@ def _remark(trial: _Trial, blur: Array | PsfFamily) -> str:
         is_mildest = trial.name == blur.mildest
         remarks.append("the mildest of its family" if is_mildest else "fitted to the image")
     if trial.miss > _MISFIT:
-        remarks.append("wider than the image shows, or of another shape")
+        remarks.append("looks wider than the blur")
     if trial.miss < -_MISFIT:
-        remarks.append("narrower than the image shows, or of another shape")
+        remarks.append("looks narrower than the blur")
     return "; ".join(remarks)
 
 
