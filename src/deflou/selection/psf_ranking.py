@@ -46,7 +46,7 @@ class _BentPowerLaw(PowerLaw):
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _PsfTrial:
     """One PSF, tried for the candidate of this `number`.
 
     `log_evidence` is the spectrum's, and `dispersion` its deviance per group of modes, about 1
@@ -68,9 +68,9 @@ def rank_psfs(
     spectrum = SpectrumOfSample.of(survey.tiles(), blurs[0], rng)
     cue = cue_of(survey)
 
-    def tried(number: int, name: PsfFamily | str, psf: Array, occam: float = 0.0) -> _Trial:
+    def tried(number: int, name: PsfFamily | str, psf: Array, occam: float = 0.0) -> _PsfTrial:
         miss = cue.miss(psf) if cue else 0.0
-        return _Trial(number, name, *_spectral_fit(spectrum, psf), miss, occam)
+        return _PsfTrial(number, name, *_spectral_fit(spectrum, psf), miss, occam)
 
     trials = []
     for number, blur in enumerate(track(blurs, "Trying PSFs")):
@@ -148,7 +148,7 @@ def _spectral_fit(spectrum: SpectrumOfSample, psf: Array) -> tuple[float, float]
     return max(fits)
 
 
-def _scores(trials: Sequence[_Trial], cue: Cue | None) -> dict[_Trial, float]:
+def _scores(trials: Sequence[_PsfTrial], cue: Cue | None) -> dict[_PsfTrial, float]:
     best = max(trials, key=lambda trial: trial.log_evidence)
     scores = {}
     for trial in trials:
@@ -158,7 +158,7 @@ def _scores(trials: Sequence[_Trial], cue: Cue | None) -> dict[_Trial, float]:
     return scores
 
 
-def _remark(trial: _Trial, blur: Array | PsfFamily) -> str:
+def _remark(trial: _PsfTrial, blur: Array | PsfFamily) -> str:
     remarks = []
     if isinstance(blur, PsfFamily):
         is_mildest = trial.name == blur.mildest
@@ -170,7 +170,7 @@ def _remark(trial: _Trial, blur: Array | PsfFamily) -> str:
     return "; ".join(remarks)
 
 
-def _notes(trials: Sequence[_Trial], cue: Cue | None) -> tuple[str, ...]:
+def _notes(trials: Sequence[_PsfTrial], cue: Cue | None) -> tuple[str, ...]:
     if cue is None:
         return ("No point or edge in the image limits the PSF's width.",)
     if all(abs(trial.miss) > _MISFIT for trial in trials):
