@@ -2,6 +2,7 @@
 
 import sys
 
+import data_terms
 import estimators
 import everything
 import paper
@@ -18,7 +19,7 @@ SECTIONS = {
     "commands": everything.commands,
     "quality": quality.priors,
     "separation": quality.separation,
-    "data-term": quality.data_term,
+    "data-term": data_terms.main,
     "estimators": estimators.main,
     "similarity": similarity.main,
     "paper": paper.main,

@@ -1,4 +1,4 @@
-"""What each prior and each data term achieves on generated scenes."""
+"""What each prior achieves on generated scenes."""
 
 import time
 
@@ -9,7 +9,6 @@ from scipy import ndimage
 import deflou
 
 SCENES = ("shapes", "stars", "fibres")
-TERMS = ("quadratic", "divergence")
 
 
 def priors():
@@ -37,10 +36,10 @@ def separation():
     """The leak is the error of the cluster map where the point sources are."""
     skies = [deflou.simulate_sky(256, rng=seed) for seed in range(3)]
 
-    def row(priors, term):
+    def row(priors):
         scores = []
         for sky in skies:
-            found = deflou.separate(sky.bands, sky.psfs, sky.mixing, priors=priors, data_term=term)
+            found = deflou.separate(sky.bands, sky.psfs, sky.mixing, priors=priors)
             truth, error = (
                 ndimage.gaussian_filter(x, (0, 1, 1))[:, 16:-16, 16:-16]
                 for x in (sky.components, found.components - sky.components)
@@ -49,29 +48,7 @@ def separation():
             scores.append(
                 [*(10 * np.log10(truth.var((1, 2)) / error.var((1, 2)))), np.sqrt(np.mean(leak**2))]
             )
-        return f"`{priors}`, {term}", *(f"{x:.2f}" for x in np.mean(scores, 0))
+        return f"`{priors}`", *(f"{x:.2f}" for x in np.mean(scores, 0))
 
-    header = ["Priors, data term", *(f"{name}, dB" for name in skies[0].names), "leak, µK"]
-    table(header, (row(p, term) for p in ("gaussian", "auto") for term in TERMS))
-
-
-def data_term():
-    """Points that stand 4 to 8 standard deviations out, on a smooth background."""
-
-    def row(prior, term):
-        errors, fluxes = [], []
-        for seed in range(6):
-            rng = np.random.default_rng(seed)
-            points = rng.uniform(18, 36, (128, 128)) * (rng.random((128, 128)) < 0.002)
-            scene = points + 30 * ndimage.gaussian_filter(rng.normal(size=points.shape), 8)
-            data = deflou.simulate(scene.shape, "gaussian:fwhm=3", scene=scene, rng=rng)
-            found = deflou.restore(data.image, data.psf, prior=prior, data_term=term).image
-            errors.append(ndimage.gaussian_filter(found - scene, 1).std())
-            near = 25 * ndimage.uniform_filter(found - scene + points, 5)
-            fluxes.append(np.mean(near[points > 0] / points[points > 0]))
-        return f"`{prior}`, {term}", f"{np.mean(errors):.4f}", f"{np.mean(fluxes):.1%}"
-
-    table(
-        ["Prior, data term", "Error, in noise deviations", "Flux recovered"],
-        (row(p, t) for p in ("gaussian", "sparse") for t in TERMS),
-    )
+    header = ["Priors", *(f"{name}, dB" for name in skies[0].names), "leak, µK"]
+    table(header, map(row, ("gaussian", "auto")))

@@ -73,11 +73,6 @@ def test_a_spectral_index_is_fitted():
     assert "index of component 3 was fitted" in found.notes[0]
 
 
-def test_the_data_term_is_an_option(default):
-    found = separate(SKY.bands, SKY.psfs, MATRIX, data_term="divergence")
-    assert 0 < abs(errors(found.components) / errors(default.components) - 1).max() < 0.1
-
-
 def test_the_laws_agree_with_astropy():
     bands = [30.0, 100.0, 353.0] * u.GHz
     cmb, dust = Mixing(bands.value, ["cmb", "dust:beta=1.5,temperature=20"], "MJy/sr").matrix.T

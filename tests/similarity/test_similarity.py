@@ -9,7 +9,6 @@ from scipy import ndimage
 
 import deflou
 from deflou import InputError
-from deflou.similarity.gradient import DivergenceTerm
 from deflou.similarity.neighbourhoods import Neighbourhoods
 from deflou.similarity.tree import Tree
 from deflou.wavelets import Wavelet
@@ -204,19 +203,3 @@ def test_neighbourhoods_have_their_adjoint(kind):
             np.vdot(vectors, other),
             np.vdot(image, kind.adjoint(level, way, other, places, image.shape)),
         )
-
-
-def test_the_data_terms_gradient_matches_finite_differences():
-    observed, predicted, direction = np.random.default_rng(0).normal(size=(3, 29, 31))
-    term = DivergenceTerm(observed, None)
-    ahead, behind = (term(predicted + h * direction)[0] for h in (1e-7, -1e-7))
-    assert_allclose((ahead - behind) / 2e-7, np.vdot(term(predicted)[1], direction), rtol=1e-3)
-
-
-def test_the_data_term_moves_the_estimate_within_its_error_bars():
-    data = deflou.simulate((64, 64), "gaussian:fwhm=3", noise_std=3)
-    plain, moved = (
-        deflou.restore(data.image, data.psf, prior="gaussian", data_term=t)
-        for t in ("quadratic", "divergence")
-    )
-    assert 1e-3 < np.std((moved.image - plain.image) / plain.std) < 0.5

@@ -72,7 +72,7 @@ def restore(
     boundary
         Whether light from outside is blurred into the frame, or the blur wraps around.
     data_term
-        Whether to add the wavelet divergence to the quadratic misfit.
+        A measure on wavelet neighbourhoods that takes a share of the quadratic misfit. Slow.
     resolution
         The FWHM of the Gaussian that each point becomes: in pixels, or as 0.2arcsec or 120nm. For a
         volume it may be one for each axis, such as 400nm,120nm,120nm.
@@ -258,7 +258,7 @@ def separate(
     boundary
         Whether light from outside is blurred into the frame, or the blur wraps around.
     data_term
-        Whether to add the wavelet divergence to the quadratic misfit.
+        A measure on wavelet neighbourhoods that takes a share of the quadratic misfit. Slow.
     """
     from deflou.cli.running import run
     from deflou.pipeline.separate_files import FileSeparator

@@ -3,7 +3,7 @@
 from typing import Literal
 
 Boundary = Literal["unknown", "periodic"]
-DataTerm = Literal["quadratic", "divergence"]
+DataTerm = Literal["quadratic", "divergence", "entropy", "information"]
 PriorName = Literal[
     "auto", "learned", "sparse", "fluorescence", "gaussian", "tv", "wavelet", "mixture"
 ]

@@ -111,8 +111,8 @@ class Piece:
                     f"the {self.plan.prior} prior gave a scene of shape {scene.shape}, "
                     f"not on the operator's grid {operator.frame.grid}"
                 )
-            if self.plan.divergence is not None:
-                scene = refined(operator, likelihood, self.plan.divergence, scene, rng)
+            if (field := self.plan.field_of_term) is not None:
+                scene = refined(self.plan.data_term, operator, likelihood, field, scene, rng)
             self.posterior = replace(found, scene=scene)
         return operator, likelihood, self.posterior
 

@@ -36,8 +36,8 @@ class Plan:
     units : Units
     prior : Prior
         The model's, adapted to the band.
-    divergence : GaussianField or None
-        The field that holds the estimate back when the divergence is a data term.
+    data_term, field_of_term
+        Unless it is the quadratic one, the Gaussian field that then stands for the prior.
     resolution : Resolution
     grid : Grid or None
         The model's, for the part of the band that the plan covers.
@@ -49,7 +49,8 @@ class Plan:
     defects: Defects
     units: Units
     prior: Prior
-    divergence: GaussianField | None = None
+    data_term: DataTerm = "quadratic"
+    field_of_term: GaussianField | None = None
     resolution: Resolution = field(default_factory=Resolution)
     grid: Grid | None = None
     comparisons: tuple[Selection, ...] = ()
@@ -72,9 +73,11 @@ class Plan:
         noise = units.inward(model.noise)
         tiles = survey.tiles(model.psf, model.grid)
         prior = model.prior.adapted(likelihoods(tiles, noise))
-        held = rough_field(filled_in(tiles, rng), noise) if data_term == "divergence" else None
+        held = rough_field(filled_in(tiles, rng), noise) if data_term != "quadratic" else None
         notes = tuple(survey.defects.notes)
-        return cls(model, survey.defects, units, prior, held, grid=model.grid, notes=notes)
+        return cls(
+            model, survey.defects, units, prior, data_term, held, grid=model.grid, notes=notes
+        )
 
     @property
     def noise(self) -> Noise | None:

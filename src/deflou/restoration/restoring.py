@@ -84,8 +84,9 @@ def restore(
         Axes of colours, bands or times, along which nothing is blurred.
     psf_oversampling : float or tuple of float
         How many of the PSF's pixels span one of the image's.
-    data_term : {"quadratic", "divergence"}
-        Whether to add the wavelet divergence between observed and predicted data to the misfit.
+    data_term : {"quadratic", "divergence", "entropy", "information"}
+        A measure on wavelet neighbourhoods that takes a share of the misfit: the divergence between
+        observed and predicted data, the residual's entropy, or their mutual information. Slow.
     max_memory : int, optional
         Bytes of working memory; a larger job is cut into overlapping tiles. By default 768 MiB,
         or 4 GiB where the PSF is too wide for such tiles.

@@ -53,7 +53,7 @@ class Settings:
 
     def takes_grid(self, prior: Prior) -> bool:
         """Say whether the PSF may vary; Gaussian fields and periodic frames need a convolution."""
-        is_stationary = isinstance(prior, FieldPrior) or self.data_term == "divergence"
+        is_stationary = isinstance(prior, FieldPrior) or self.data_term != "quadratic"
         return not is_stationary and self.boundary != "periodic"
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deflou.checking.data_term import with_divergence
+from deflou.checking.data_term import Objective
 from deflou.core.arrays import Array, Region
 from deflou.core.choices import DataTerm
 from deflou.restoration.tiling import Tile
@@ -115,9 +115,12 @@ def _solved(
         fitted[owners == texture.number] = 0
         found = texture.restored(estimate, mixture, rng)
         maps[texture.number], fitted[texture.number], std[...] = found
-    if data_term == "divergence":
+    if data_term != "quadratic":
         likelihoods = bands.likelihoods(mixture.spectra)
-        moved = with_divergence(estimate.system, frame, likelihoods, fitted, rng)
+        signs = np.array([component.sign for component in mixture.components])
+        signs[[texture.number for texture in textures]] = [texture.sign for texture in textures]
+        objective = Objective(data_term, estimate.system, frame, likelihoods, fitted, rng)
+        moved = objective.minimum(signs[owners].tolist())
         maps += (moved - fitted)[: len(maps)]
         fitted = moved
     left = np.ma.array(bands.data - frame.crop(estimate.system.blur(fitted)), mask=bands.bad)
