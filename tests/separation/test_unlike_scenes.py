@@ -46,6 +46,7 @@ def test_the_learned_prior_can_be_named_and_finds_the_sign():
     found = separate(bands, Gaussian(3), DYES * [-1, 1], priors=["learned", "diffuse"])
     field = separate(bands, Gaussian(3), DYES, priors="diffuse")
     assert found.priors == ("learned (negative)", "diffuse")
+    assert tuple(str(selection.best.prior) for selection in found.selection) == found.priors
     assert error(-found.components[0], truth[0]) < 0.9 * error(field.components[0], truth[0])
 
 

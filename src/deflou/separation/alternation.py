@@ -18,7 +18,8 @@ from deflou.solvers.system import System
 _STEPS = (25, 25, 30, 35)  # of the sparse solver, between fits of the spectra
 _STEPS_IF_KNOWN = (40, 10, 40)  # between completions of the bands, where the spectra are known
 _SURVEYS = 2  # bright sources of one component may hide those of another from the first
-_FEW_HOLES, _MOST_DRAWS = 1e-3, 5
+_FEW_HOLES = 1e-3  # the share of the pixels whose first, smooth guess biases no spectrum
+_MOST_DRAWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Mixture:
 
     @property
     def has_sources(self) -> bool:
-        """Whether any component is more than a Gaussian field."""
+        """Whether any component has atoms."""
         return any(component.has_sources for component in self.components)
 
     def solve(self, bands: Bands, data: Array) -> TileFit:
@@ -129,16 +130,15 @@ def fit_mixture(
 ) -> tuple[Mixture, list[TileFit]]:
     """Alternate between the sources in some tiles of one shape, and the spectra of what is left."""
     frame = sample[0].frame
-
     missing = float(np.mean([tile.missing for tile in sample]))
     # A fit keeps the share `missing` of the last one's error; these many leave a tenth of it.
     draws = min(ceil(log(0.1) / log(np.clip(missing, _FEW_HOLES, 0.9))), _MOST_DRAWS)
-    components = [
-        Component("point" if list(kinds) == ["point"] else "diffuse") for kinds in allowed
-    ]
+    components = [Component()] * len(allowed)
+    named_points = {m for m, kinds in enumerate(allowed) if list(kinds) == ["point"]}
 
     def fitted(data: Sequence[Array], sources: Sequence[Array], start: Spectra | None) -> Spectra:
-        of_points = [m for m, component in enumerate(components) if component.kind == "point"]
+        found = {m for m, component in enumerate(components) if component.kind == "point"}
+        of_points = sorted(named_points | found)
         return replace(powers_of(sample, data, sources), of_points=of_points).fit(mixing, start)
 
     def refit(estimates: list[TileFit], spectra: Spectra) -> tuple[list[TileFit], Spectra]:
@@ -154,7 +154,6 @@ def fit_mixture(
         estimates, spectra = refit(*refit(estimates, spectra))
     overall = spectra
 
-    components = [Component()] * len(allowed)
     selections: dict[int, Selection] = {}
     for number, steps in enumerate(track(_STEPS, "Fitting the components")):
         undecided = [m for m, component in enumerate(components) if not component.has_sources]

@@ -22,7 +22,7 @@ from deflou.separation.isolation import Isolated, Texture
 from deflou.solvers.system import System
 
 _MODES = 16  # in each neighbourhood whose power is taken; they give it to about a third
-_DRAWS = 3
+_DRAWS = 3  # of a Gaussian field, which show what chance alone gains
 
 
 def choose_textures(
@@ -40,6 +40,8 @@ def choose_textures(
     # Photon noise weighs a stationary field's bright parts down, so any unevenness then matters.
     has_photons = all(band.noise.gain for band in estimates[0].bands.fitted)
     selections, textures = dict(mixture.selections), []
+    for number, component in enumerate(mixture.components):
+        selections.setdefault(number, selection_of(number, {component: 0.0}, "none", "as named"))
     for number in candidates:
         is_named, before = len(allowed[number]) == 1, mixture.components[number]
         modes = sum(detail.modes(number) for detail in details)
