@@ -95,3 +95,10 @@ def test_an_error_in_the_colours_is_measured_and_allowed_for(monkeypatch):
     trusting = separate(sky.bands, sky.psfs, rough)
     errors = [blurred(x.components - sky.components, 2.4).std((1, 2)) for x in (found, trusting)]
     assert np.prod(errors[0] / errors[1]) ** 0.25 < 0.9
+
+
+@pytest.mark.filterwarnings("ignore::deflou.ConvergenceWarning")
+def test_bands_without_noise_are_separated():
+    truth, _ = stained(np.random.default_rng(0), 64)
+    found = separate(blurred(np.tensordot(COLOURS, truth, 1), 3), Gaussian(3), COLOURS)
+    assert (error(found.components, truth) < error(blurred(truth, 3), truth)).all()

@@ -88,9 +88,8 @@ class Bands:
         if even:
             likelihoods = [_evened(likelihood) for likelihood in likelihoods]
         system = System.of(self.operator(columns), likelihoods, prior, columns)
-        if any(spectra.misfit):
-            scenes = np.tensordot(mixing.astype(fields.dtype) ** 2, fields, 1)
-            system.noise[...] += spectra.misfit.share(squared(system.transfer)) * scenes
+        scenes = np.tensordot(mixing.astype(fields.dtype) ** 2, fields, 1)
+        system.noise[...] += spectra.misfit.share(squared(system.transfer)) * scenes
         system.noise[origins(len(grid))] *= 1e10
         system.prior[origins(len(grid))] *= 1e-6
         return system

@@ -21,6 +21,7 @@ _KNOTS = 12
 _STIFFNESS = 12.0  # the precision of the prior on each bend and each rise of a log spectrum
 _NOISE_DOUBT = 0.5  # the standard deviation of the log of a band's own estimate of its noise
 _LARGEST_MISFIT = 0.25  # a variance: an error of a half
+_ROUNDING = 1e-6  # of the scene's power: the least noise that single precision can tell from none
 
 
 class Mismatch(NamedTuple):
@@ -39,8 +40,13 @@ class Mismatch(NamedTuple):
 
     def share(self, squared_gain: Array) -> Array:
         """Return the share of a band's scene that acts as noise where its PSF has this gain."""
-        share: Array = self.colour * squared_gain + self.psf * entr(np.minimum(squared_gain, 1))
-        return share
+        share: Array = _ROUNDING + self.colour * squared_gain
+        return share + self.psf * _flank(squared_gain) if self.psf else share
+
+
+def _flank(squared_gain: Array) -> Array:
+    """Return the shape of the power that a shift adds: none where the gain is whole, or gone."""
+    return np.asarray(entr(np.minimum(squared_gain, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,8 +238,8 @@ class _Whittle:
         others = np.zeros((cells, components + bands, self.cuts[-1] - self.cuts[0]))
         of_components, of_bands = others[:, :components], others[:, components:]
         of_bands[:, range(bands), range(bands)] = spectra.noise * powers.noise
-        of_bands[..., bands] = Mismatch(colour=1).share(squared_gain) * self._scenes(fields)
-        of_bands[..., bands + 1] = Mismatch(psf=1).share(squared_gain) * self._scenes(fields)
+        of_bands[..., bands] = squared_gain * self._scenes(fields)
+        of_bands[..., bands + 1] = _flank(squared_gain) * self._scenes(fields)
         of_components[:, range(components), range(-components, 0)] = self.unit * self.quartic
         parts = [by_knot.reshape(cells, components + bands, -1), others]
         return np.concatenate(parts, 2)[..., : self.size]
