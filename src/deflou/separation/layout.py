@@ -15,7 +15,7 @@ from deflou.measurement.observation import reach
 from deflou.restoration.tiling import Tile, covering
 from deflou.separation.stack import BandStack
 
-TILE_MEMORY = 384 << 20
+TILE_MEMORY = 320 << 20
 _MOST_AT_ONCE = 6
 _CONTEXT = {1: 128, 2: 16, 3: 4}  # pixels that the priors see beyond the blur
 _SAMPLED = 4  # windows, which together are about as large as a tile
