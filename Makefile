@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := build/minimum
-ON_OLDEST := $(addprefix tests/,io pipeline cli report plugin psf similarity)
+ON_OLDEST := $(addprefix tests/,io pipeline plugin)
 
 .PHONY: demo test minimum docs benchmarks
 

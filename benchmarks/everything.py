@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 from measuring import duration, table
+from PIL import Image
 
 import deflou
 
@@ -22,6 +23,11 @@ SIZES = [
 CALLS = {
     "restore": "d.restore(x, psf).image",
     "restore, stars": "d.restore(stars, psf).image",
+    "restore, PSF from stars": "d.restore(stars, 'stars').image",
+    "restore, fitted family": "d.restore(x, 'gaussian').image",
+    "restore, blind": "d.restore(x, 'blind').image",
+    "restore, 3 x 3 grid": "d.restore(stars, grid).image",
+    "combine, of 3": "d.combine(frames, psf).image",
     "restore, gaussian": "d.restore(x, psf, prior='gaussian').image",
     "the same, with std": "d.restore(x, psf, prior='gaussian').std",
     "the same, with check": "d.restore(x, psf, prior='gaussian').check()",
@@ -39,6 +45,8 @@ CALLS = {
 }
 COMMANDS = {
     "restore to TIFF": f"restore x.tif --psf {PSF} -o out.tif",
+    "restore a JPEG, blind": "restore x.jpg --psf blind -o out.jpg --clip",
+    "combine, of 3": f"combine frames.npy --psf {PSF} -o out.tif",
     "select": f"select x.tif --psf {PSF} --boundary periodic --prior powerlaw --prior white",
     "compare": "compare x.tif stars.tif",
     "check": "check x.tif --std 1",
@@ -47,6 +55,10 @@ SET_UP = f"""
 import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})
 import deflou as d, numpy as np, measuring, tifffile
 x, stars, psf = tifffile.imread('x.tif'), tifffile.imread('stars.tif'), {PSF!r}
+frames = np.load('frames.npy', 'r')
+widths = 2.5 + np.add.outer(range(3), range(3)) / 4
+nodes = np.array([[d.psf.Gaussian(w).array((6,) * x.ndim) for w in row] for row in widths])
+grid = d.psf.Grid(nodes if x.ndim == 2 else nodes[None])
 p, q = np.random.default_rng(0).normal(size=(2, min(x.size // 12, {{most}}), 6))
 """
 # A child's peak memory starts at its parent's, so a small process starts it.
@@ -61,7 +73,11 @@ print(time.perf_counter() - start, peak, *printed[-1:])
 
 def run(arguments, folder, own_time=False):
     line = [sys.executable, "-c", WATCH, sys.executable, *arguments]
-    elapsed, peak, *last = subprocess.check_output(line, cwd=folder, text=True).split()
+    done = subprocess.run(line, cwd=folder, text=True, capture_output=True)
+    if "InputError" in done.stderr or "exit status 2" in done.stderr:
+        return "refused"
+    done.check_returncode()
+    elapsed, peak, *last = done.stdout.split()
     return f"{duration(float(last[0] if own_time else elapsed))}, {int(peak) // 1024}"
 
 
@@ -76,7 +92,19 @@ def folders(root):
         for name, scene in (("x", "shapes" if len(shape) == 2 else "fibres"), ("stars", "stars")):
             image = deflou.simulate(shape, PSF, scene=scene, noise_std=3).image
             tifffile.imwrite(folder / f"{name}.tif", image.astype(dtype))
+        save_others(folder, shape, dtype)
         yield folder
+
+
+def save_others(folder, shape, dtype):
+    """Write three shifted exposures, and a photograph. Those of a volume are refused."""
+    truth = deflou.simulate(np.add(shape, 6), "none", scene="stars", noise_std=0).truth
+    wholes = (deflou.simulate(truth.shape, PSF, scene=truth, rng=n).image for n in range(3))
+    frames = [x[*(slice(3 * n, 3 * n + side) for side in shape)] for n, x in enumerate(wholes)]
+    np.save(folder / "frames.npy", np.array(frames, dtype))
+    if len(shape) == 2:
+        shaken = deflou.simulate(shape, "motion:length=7,angle=30").image
+        Image.fromarray(np.uint8(shaken.clip(0, 255))).save(folder / "x.jpg", quality=92)
 
 
 HEADER = [" x ".join(map(str, shape)) + ", float64" * (dtype == "f8") for shape, dtype in SIZES]

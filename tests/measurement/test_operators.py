@@ -1,3 +1,6 @@
+import weakref
+from dataclasses import replace
+
 import numpy as np
 import oracles
 import pytest
@@ -114,6 +117,17 @@ def test_a_point_spreads_by_the_blend_of_the_psfs_at_its_own_place():
         assert_allclose(grid.at(np.array([[y, x]]))[0], blend)
         part = grid.cut((slice(2, 10), slice(1, 7)))
         assert_allclose(part.at(np.array([[y - 2, x - 1]]))[0], blend)
+
+
+@pytest.mark.parametrize("make", MAKERS.values())
+@pytest.mark.parametrize("is_positive", [False, True])
+def test_an_operator_is_freed_without_the_garbage_collector(make, is_positive):
+    operator = make((6, 5), np.random.default_rng(0))
+    operator = replace(operator.magnitude()) if is_positive else operator
+    operator.magnitude()
+    watcher = weakref.ref(operator)
+    del operator
+    assert watcher() is None
 
 
 def test_sampled_blurs_are_dense_convolutions_thinned():

@@ -8,6 +8,7 @@ operators; that scene enters the coadd through its PSF, and only the residuals a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched
 
 import numpy as np
 from scipy import fft
@@ -20,6 +21,7 @@ from deflou.core.gains import common_psf, transfer
 from deflou.core.grid import Frame, even_regions, filtered, inverse
 from deflou.core.masks import with_neighbours
 from deflou.core.progress import track
+from deflou.core.threads import parallel_map, workers
 from deflou.measurement.observation import reach
 from deflou.measurement.operators import SampledBlurs
 from deflou.solvers.conjugate import conjugate_gradients
@@ -52,16 +54,21 @@ def coadded(shots: Sequence[Shot], placements: Sequence[Placement], upsample: in
     halo = 8 + max(max(reach(shot.kernel(), 0.03)) for shot in shots)
     shape = shots[0].light.shape
     image, coverage = np.empty((2, *np.multiply(shape, upsample)), np.float32)
-    outliers = 0
-    for region in track(list(even_regions(shape, (TILE, TILE))), "Coadding"):
+
+    def fill(region: Region) -> int:
+        """Coadd one tile, and count the pixels that were left out of it."""
         tile = _Stack.of(shots, placements, weights, region, halo, upsample)
-        scene = tile.fitted()
+        scene, outliers = tile.fitted(), 0
         if len(shots) > 2 and (strays := tile.strays(scene)).any():
-            outliers += int(strays[(slice(None), *tile.kept)].sum())
+            outliers = int(strays[:, *tile.kept].sum())
             tile.weight[strays] = 0
             scene = tile.fitted()
         fine, kept = _finer(region, upsample), _finer(tile.kept, upsample)
         image[fine], coverage[fine] = tile.coadd(scene, psf)[kept], tile.coverage[kept]
+        return outliers
+
+    batches = list(batched(even_regions(shape, (TILE, TILE)), 4 * workers(), strict=False))
+    outliers = sum(sum(parallel_map(fill, batch)) for batch in track(batches, "Coadding"))
     coverage[coverage < _COVERED] = image[coverage < _COVERED] = np.nan
     variance = upsample**2 / weights.sum() / coverage.astype(float)
     return Coadd(image.astype(float) + shots[0].sky, variance, psf, outliers)

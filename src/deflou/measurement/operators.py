@@ -130,16 +130,14 @@ class VaryingBlur(Operator):
         return self.typical.circulant(grid, dtype)
 
     def magnitude(self) -> VaryingBlur:
-        return self._magnitude
+        return self if self.grid.psfs.min() >= 0 else self._absolute
 
     def local_blurs(self, dtype: Precision) -> Iterator[tuple[Array, Operator]]:
         for share, psf in zip(self._shares(dtype), self.grid.nodes, strict=True):
             yield share, Blur(psf, self.frame)
 
     @cached_property
-    def _magnitude(self) -> VaryingBlur:
-        if self.grid.psfs.min() >= 0:
-            return self
+    def _absolute(self) -> VaryingBlur:
         absolute = self.grid.with_nodes(abs(self.grid.nodes))
         return VaryingBlur(absolute, self.typical.magnitude(), self.frame)
 
