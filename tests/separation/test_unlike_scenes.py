@@ -102,3 +102,16 @@ def test_bands_without_noise_are_separated():
     truth, _ = stained(np.random.default_rng(0), 64)
     found = separate(blurred(np.tensordot(COLOURS, truth, 1), 3), Gaussian(3), COLOURS)
     assert (error(found.components, truth) < error(blurred(truth, 3), truth)).all()
+
+
+@pytest.mark.parametrize("mixing", [DYES, COLOURS])
+@pytest.mark.parametrize("together", [False, True])
+def test_dyes_that_avoid_or_follow_each_other_are_no_error_of_the_colours(mixing, together):
+    rng = np.random.default_rng(0)
+    first, own = (shapes((96, 96), rng) for _ in range(2))
+    second = 0.3 * own + (first if together else first.max() - first)
+    truth = 4 * np.array([first, second])
+    bands = rng.poisson(blurred(np.tensordot(mixing, truth, 1), 3)).astype(float)
+    found = separate(bands, Gaussian(3), mixing)
+    assert not any("are off" in note for note in found.notes)
+    assert max(check.over_noise for check in found.check()) < 1.1

@@ -173,7 +173,10 @@ class _Whittle:
     def fit(self, start: Spectra) -> tuple[Spectra, Mode]:
         top = np.log(self.powers.seen.max()) + 8
         bounds = [(top - 38, top)] * start.logs.size + [(-12.0, 12.0)] * len(start.noise)
-        bounds += [(0.0, _LARGEST_MISFIT)] * (len(start.misfit) + len(start.placing))
+        # Without a band to spare, a mismatch is no different from components that avoid each other.
+        has_spare = len(self.mixing) > np.linalg.matrix_rank(self.mixing, 1e-6)
+        bounds += [(0.0, _LARGEST_MISFIT if has_spare else _ROUNDING**2)] * len(start.misfit)
+        bounds += [(0.0, _LARGEST_MISFIT)] * len(start.placing)
         placing = start.placing / np.where(self.unit > 0, self.unit, 1)
         point = np.r_[start.logs.ravel(), np.log(start.noise), start.misfit, placing]
         mode = maximise(self._evaluate, self._slopes, point[: self.size], bounds[: self.size], 0.2)
