@@ -115,3 +115,10 @@ def test_dyes_that_avoid_or_follow_each_other_are_no_error_of_the_colours(mixing
     found = separate(bands, Gaussian(3), mixing)
     assert not any("are off" in note for note in found.notes)
     assert max(check.over_noise for check in found.check()) < 1.1
+
+
+def test_bright_light_at_an_edge_biases_no_noise_level():
+    rng = np.random.default_rng(0)
+    truth = np.array([fibres((96, 96), rng) for _ in range(2)]) * np.geomspace(3, 0.02, 96) + 20
+    bands = rng.poisson(blurred(np.tensordot(COLOURS, truth, 1), 3)).astype(float)
+    assert_allclose(separate(bands, Gaussian(3), COLOURS).noise_std ** 2, bands.mean((1, 2)), 0.1)

@@ -50,6 +50,12 @@ class Bands:
         return np.array([band.fixed_variance.mean(dtype=float) for band in self.fitted])
 
     @cached_property
+    def tapered_variances(self) -> Array:
+        """The same as the cross-spectra see it, in which edges and holes count for little."""
+        weights = np.broadcast_to(self.cross.window**2, self.frame.shape).astype(float)
+        return np.array([np.average(band.fixed_variance, weights=weights) for band in self.fitted])
+
+    @cached_property
     def cross(self) -> CrossSpectra:
         """The cells in which spectra are fitted."""
         frame = self.frame
@@ -116,7 +122,7 @@ def powers_of(
     weights = np.array([each.count[0] for each in crosses]) / cross.count[0]
     seen = np.average(list(map(CrossSpectra.covariances, crosses, data, strict=True)), 0, weights)
     colours = np.transpose([cross.mean(band.colour(cross.grid)) for band in sample[0].fitted])
-    noise = colours * np.average([tile.variances for tile in sample], 0, weights)
+    noise = colours * np.average([tile.tapered_variances for tile in sample], 0, weights)
     taken_out = np.zeros((len(seen), 1))
     if sources:
         taken_out = np.average(
