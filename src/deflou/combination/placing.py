@@ -108,9 +108,9 @@ class _View:
         light = signal.oaconvolve(np.pad(shot.light, np.c_[radii, radii], "edge"), kernel, "valid")
         share = float(np.sum(kernel**2))
         std = (share / shot.typical_weight) ** 0.5
-        holes = (shot.weight == 0).astype(np.float32)
+        holes = shot.holes.astype(np.float32)
         seen = signal.oaconvolve(holes, kernel, "same") < 0.1
-        if holes.any():  # a saturated core hides far more light than is guessed there
+        if holes.any():  # the light of a saturated core is only a guess
             hidden = signal.oaconvolve(holes * abs(shot.light), kernel, "same")
             seen &= hidden < std + 0.02 * abs(light)
         return cls(light, seen, std, 1 / share)

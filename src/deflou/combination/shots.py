@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from deflou.calibration.cores import with_cores
 from deflou.calibration.noise_fit import NoiseCandidates, fit_noise
+from deflou.calibration.patches import Patch
 from deflou.calibration.survey import Survey
 from deflou.core.arrays import Array, thinned
 from deflou.core.errors import InputError
-from deflou.core.filling import smooth_fill
-from deflou.core.grid import whole
 from deflou.estimation.settling import settled
 from deflou.measurement.blurs import PsfLike, checked_psf, even_psf, oversampling_of
 from deflou.measurement.pixels import Image
@@ -29,7 +29,9 @@ class Shot:
     light : ndarray
         The data less their median `sky`, with a guess at the bad pixels.
     weight : ndarray
-        The inverse variance of the sky's noise; 0 at bad pixels.
+        The inverse variance of the sky's noise; 0 at bad pixels, but for the fitted cores of stars.
+    holes : ndarray
+        The bad pixels, those cores included.
     photon : float
         The variance that a unit of light adds.
     psf : ndarray
@@ -38,6 +40,7 @@ class Shot:
 
     light: Array
     weight: Array
+    holes: Array
     sky: float
     photon: float
     psf: Array
@@ -69,17 +72,19 @@ class Shot:
         else:
             survey = Survey.of(band, blur.psf, periodic=False)
         notes += [*blur.notes, *survey.defects.notes]
-        noise = survey.units.outward(fit_noise(survey.tiles(blur.psf), _NOISES).noise)
-        data, bad = survey.read(whole(band.shape))
-        sky = float(np.median(thinned(data[~bad])))
-        stated = band.read().variance
-        variance = noise.variance * (1.0 if stated is None else np.where(bad, 1, stated))
-        weight = ~bad / (variance + noise.gain * max(sky - noise.base, 0))
-        light = np.subtract(np.where(bad, sky, data), sky, dtype=float)
-        light = smooth_fill(light, bad) if bad.any() else light
-        return cls(
-            light.astype(np.float32), weight.astype(np.float32), sky, noise.gain, fine, factor
+        units = survey.units
+        noise = units.outward(fit_noise(survey.tiles(blur.psf), _NOISES).noise)
+        patch = Patch.of(band.read(), survey.defects)
+        observation = with_cores(units.observe(patch, blur.psf, periodic=False))
+        sky = float(np.median(thinned(patch.good_values)))
+        light = (units.scale * observation.data + (units.offset - sky)).astype(np.float32)
+        stated = 1.0 if observation.variance is None else units.scale**2 * observation.variance
+        holes, unknown = (
+            np.zeros(band.shape, bool) if bad is None else bad
+            for bad in (patch.bad, observation.bad)
         )
+        weight = ~unknown / (noise.variance * stated + noise.gain * max(sky - noise.base, 0))
+        return cls(light, weight.astype(np.float32), holes, sky, noise.gain, fine, factor)
 
     @cached_property
     def typical_weight(self) -> float:
