@@ -8,7 +8,6 @@ operators; that scene enters the coadd through its PSF, and only the residuals a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import batched
 
 import numpy as np
 from scipy import fft
@@ -20,8 +19,7 @@ from deflou.core.filling import smooth_fill
 from deflou.core.gains import common_psf, transfer
 from deflou.core.grid import Frame, even_regions, filtered, inverse
 from deflou.core.masks import with_neighbours
-from deflou.core.progress import track
-from deflou.core.threads import parallel_map, workers
+from deflou.core.threads import tracked_map, workers
 from deflou.measurement.observation import reach
 from deflou.measurement.operators import SampledBlurs
 from deflou.solvers.conjugate import conjugate_gradients
@@ -67,8 +65,8 @@ def coadded(shots: Sequence[Shot], placements: Sequence[Placement], upsample: in
         image[fine], coverage[fine] = tile.coadd(scene, psf)[kept], tile.coverage[kept]
         return outliers
 
-    batches = list(batched(even_regions(shape, (TILE, TILE)), 4 * workers(), strict=False))
-    outliers = sum(sum(parallel_map(fill, batch)) for batch in track(batches, "Coadding"))
+    regions = even_regions(shape, (TILE, TILE))
+    outliers = sum(tracked_map(fill, regions, "Coadding", 4 * workers()))
     coverage[coverage < _COVERED] = image[coverage < _COVERED] = np.nan
     variance = upsample**2 / weights.sum() / coverage.astype(float)
     return Coadd(image.astype(float) + shots[0].sky, variance, psf, outliers)

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import batched
+
+from deflou.core.progress import track
 
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
 
@@ -39,3 +42,11 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R
         return [function(job) for job in jobs]
     with ThreadPoolExecutor(workers()) as pool:
         return list(pool.map(alone, jobs))
+
+
+def tracked_map[T, R](
+    function: Callable[[T], R], items: Iterable[T], label: str, at_once: int
+) -> Iterator[R]:
+    """Yield what `parallel_map` gives, `at_once` items at a time, and report the progress."""
+    for batch in track(list(batched(items, at_once, strict=False)), label):
+        yield from parallel_map(function, batch)

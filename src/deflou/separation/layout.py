@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import batched
 from math import ceil, prod
 
 import numpy as np
 
 from deflou.core.arrays import Region, Shape
 from deflou.core.grid import even_regions, whole
-from deflou.core.progress import track
-from deflou.core.threads import parallel_map, workers
+from deflou.core.threads import tracked_map, workers
 from deflou.measurement.observation import reach
 from deflou.restoration.tiling import Tile, covering
 from deflou.separation.stack import BandStack
@@ -51,10 +49,9 @@ class Layout:
         )
 
     def map[T](self, function: Callable[[Tile], T], title: str) -> Iterator[tuple[Tile, T]]:
-        """Yield each tile with its result; a few are worked on at once."""
-        batches = list(batched(self.tiles, min(workers(), _MOST_AT_ONCE), strict=False))
-        for batch in track(batches, title):
-            yield from zip(batch, parallel_map(function, batch), strict=True)
+        """Give each tile with its result; a few are worked on at once."""
+        results = tracked_map(function, self.tiles, title, min(workers(), _MOST_AT_ONCE))
+        return zip(self.tiles, results, strict=True)
 
     def sample(self) -> list[Region]:
         """Return the whole of a small stack, or windows from its busiest to its quiet parts."""

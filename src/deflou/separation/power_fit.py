@@ -241,8 +241,9 @@ class _Whittle:
         others = np.zeros((cells, components + bands, self.cuts[-1] - self.cuts[0]))
         of_components, of_bands = others[:, :components], others[:, components:]
         of_bands[:, range(bands), range(bands)] = spectra.noise * powers.noise
-        of_bands[..., bands] = squared_gain * self._scenes(fields)
-        of_bands[..., bands + 1] = _flank(squared_gain) * self._scenes(fields)
+        scenes = self._scenes(fields)
+        of_bands[..., bands] = squared_gain * scenes
+        of_bands[..., bands + 1] = _flank(squared_gain) * scenes
         of_components[:, range(components), range(-components, 0)] = self.unit * self.quartic
         parts = [by_knot.reshape(cells, components + bands, -1), others]
         return np.concatenate(parts, 2)[..., : self.size]
