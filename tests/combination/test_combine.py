@@ -89,8 +89,8 @@ def test_a_hole_or_a_satellite_in_one_frame_leaves_no_trace():
     assert np.quantile(abs(result - clean) / np.sqrt(clean), 0.99) < 1.5
 
 
-@pytest.mark.parametrize(("level", "loss"), [(np.inf, 0.01), (200_000, 0.25), (60_000, 0.2)])
-def test_a_very_bright_star_misleads_no_match_and_keeps_most_of_its_flux(level, loss):
+@pytest.mark.parametrize(("level", "loss"), [(np.inf, 0.01), (200_000, 0.03), (60_000, 0.03)])
+def test_a_very_bright_star_misleads_no_match_and_keeps_its_flux(level, loss):
     stars = np.r_[STARS, [[48, 48, 3e7]]]
     result = combine([np.minimum(frame(n, stars=stars), level) for n in range(4)], PSFS)
     assert_allclose(stated(result), np.c_[SHIFTS[1:], np.ones(3)], atol=0.04)

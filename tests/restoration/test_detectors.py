@@ -37,6 +37,13 @@ def test_a_saturated_star_keeps_its_flux_under_every_prior(prior):
     assert f"{result.mask.sum()} saturated" in " ".join(result.notes)
 
 
+def test_a_completed_core_states_its_error():
+    whole, cut = (restore(x, PSF) for x in (field(5e6), np.minimum(field(5e6), FULL)))
+    assert np.all(abs(cut.image - whole.image)[46:49, 48:50] < 2 * cut.std[46:49, 48:50])
+    assert cut.sources["flux_std"][0] > 5e5 > 1e4 > whole.sources["flux_std"][0]
+    assert_allclose(cut.sources["flux_std"][1:4], whole.sources["flux_std"][1:4], rtol=0.5)
+
+
 def test_a_masked_star_keeps_its_flux():
     result = restore(field(5e6), PSF, mask=field(5e6) > FULL)
     assert_allclose(flux_at(result.image, 47.3, 48.8), 5e6, rtol=0.12)

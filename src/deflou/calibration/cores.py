@@ -1,30 +1,37 @@
-"""Complete the saturated or masked core of a bright, compact source from its wings.
+"""Complete the saturated or masked core of a bright source from its wings.
 
 Such a core may hold a hundred times the light that is seen, and no solver that starts from the data
-gets there in few steps. So one source, of free place, width and flux, is fitted to the pixels about
-the hole. If it explains them, it stands in for the hole's; any other hole is left as it is.
+gets there in few steps. So a source is fitted to the pixels about the hole. If it explains them, it
+stands in for the hole's; any other hole is left as it is.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import ive
 
+from deflou.calibration.wings import Wings
 from deflou.core.arrays import Array, thinned
 from deflou.core.masks import if_any, with_neighbours
-from deflou.measurement.observation import Observation, brightest_plane
+from deflou.measurement.observation import Observation
 
-_BRIGHT = 20.0  # noise deviations by which a hole's rim must stand above its surroundings
+_BRIGHT = 12.0  # noise deviations by which a hole's rim must stand above its surroundings
 _SURROUNDINGS = 15  # the side of the box that counts as those
+_WIDEST_BODY = 40  # pixels; a star's hole may be as wide as the PSF
 _WINGS = 6  # pixels beyond the hole that are fitted, at least
-_PSF_ERROR = 0.03  # the share of its light by which a wing is not trusted
-_WIDENING = 0.5  # of the PSF's variance; the wings of a wider source say little of its flux
-_TOLERANCE = 0.2  # the share by which the source may miss three quarters of the hole's rim
+_PSF_ERROR = 0.03  # the share of its light by which the rim is not trusted
+_CLUTTER = 0.05  # of the rim's height; amid more light of other shapes, the prior does better
+# The share of the rim's light by which a source may miss it. A body that misses it has the wrong
+# edge, and so the wrong height. Real stars miss it by their PSF's speckles, and may do so in
+# proportion to the share of their core that is hidden, which a solver would lose.
+_STAR_MISS, _BODY_MISS = 0.5, 0.15
+#: The error of a completed core's light, as stars and bodies show it if clipped on purpose.
+CORE_ERROR = 0.2
 
 
 def with_cores(observation: Observation) -> Observation:
-    """Return the observation in which the hidden cores of compact sources count as seen."""
+    """Return the observation in which the hidden cores of bright sources count as seen."""
     if observation.bad is None or observation.psf.size == 1:
         return observation
     middles = ~with_neighbours(~observation.bad)
@@ -60,8 +67,8 @@ class _Hole:
     def of(
         cls, observation: Observation, middle: Array, box: tuple[slice, ...], noise: float
     ) -> _Hole | None:
-        """A hole that is wider than the PSF has no wings to go by."""
-        if min(middle.shape[-2:]) > max(observation.psf.shape):
+        """Return ``None`` for a hole that is too wide to say anything of its middle."""
+        if min(middle.shape[-2:]) > max(*observation.psf.shape, _WIDEST_BODY):
             return None
         distance = ndimage.distance_transform_edt(middle)
         depth = float(distance.max()) + 1
@@ -72,7 +79,7 @@ class _Hole:
         start = [side.start for side in region]
         return cls(region, observation[region], centre - start, depth, noise)
 
-    @property
+    @cached_property
     def core(self) -> Array:
         """The bad pixels near the centre; a trail that leaves it stays a hole."""
         offsets = np.indices(self.seen.data.shape).T - self.centre
@@ -81,77 +88,63 @@ class _Hole:
 
     def light(self) -> Array | None:
         """Return the fitted source on its background, if it explains the pixels about the hole."""
-        from scipy.optimize import least_squares  # which takes a while to import
-
-        data, good, core = self.seen.data.astype(float), ~self._bad, self.core
-        rim = with_neighbours(core) & good
-        if rim.sum() < 2 * data.ndim or good.sum() < 4 * rim.sum():
+        if not self._stands_out():
             return None
-        above = data - np.quantile(data[good], 0.2)
-        if np.quantile(above[rim], 0.25) < _BRIGHT * self.noise:
+        data, clipped = self.seen.data, self.seen.clipped
+        # A PSF is known less well, for its light, the fainter its wings are.
+        error = np.sqrt(self.noise**2 + _PSF_ERROR**2 * self._height * abs(self._above))
+        psf, inside = self.seen.psf_at(self.centre), ndimage.distance_transform_edt(self.core)
+        wings = Wings(data.astype(float), ~self._bad, error, psf, inside, self.centre)
+        star, body = wings.star(), wings.body()
+        is_body = body.beats(star)
+        light = body.light if is_body else star.light
+        tolerance = _BODY_MISS if is_body else _STAR_MISS * self._hidden_share(light)
+        if not self._is_explained(light, tolerance):
             return None
-        error = np.hypot(self.noise, _PSF_ERROR * above)[good]
-
-        def light(shape: Array) -> Array:
-            source = self._source(shape[:-1], shape[-1])
-            design = np.stack([source[good], np.ones(len(error))], 1)
-            flux, level = np.linalg.lstsq(design / error[:, None], data[good] / error)[0]
-            return np.asarray(flux * source + level)
-
-        widest = _WIDENING * _core_variance(self.seen.psf)
-        start = np.append(self.centre, widest / 4)
-        lowest = np.append(self.centre - self.depth, 0)
-        highest = np.append(self.centre + self.depth, widest)
-        fit = least_squares(
-            lambda shape: (light(shape) - data)[good] / error,
-            start,
-            bounds=(lowest, highest),
-            loss="cauchy",  # other sources may lie near
-            ftol=1e-3,
-            max_nfev=15,
-        )
-        found = light(fit.x)
-        missed = np.quantile(abs(found - data)[rim] / np.maximum(above[rim], self.noise), 0.75)
-        if missed > _TOLERANCE or not core.flat[found.argmax()]:
-            return None
-        clipped = self.seen.clipped
         if clipped is None:
-            return found
-        if 2 * np.sum((found < data)[clipped & core]) > np.sum(clipped & core):
+            return None if is_body else light  # nothing bounds a masked body, even from below
+        if 2 * np.sum((light < data)[clipped & self.core]) > np.sum(clipped & self.core):
             return None
-        return np.where(clipped, np.maximum(found, data), found)
+        return np.where(clipped, np.maximum(light, data), light)
+
+    def _stands_out(self) -> bool:
+        """Say whether the rim is so far above the noise and the clutter that a fit may succeed."""
+        if not 2 * self._rim.ndim <= self._rim.sum() <= np.sum(~self._bad) / 4:
+            return False
+        clutter = np.quantile(self._above[~self._bad], 0.4)
+        return bool(self._height > max(_BRIGHT * self.noise, clutter / (3 * _CLUTTER)))
+
+    def _hidden_share(self, light: Array) -> float:
+        """Return the share of the core's light that lies above the rim's height."""
+        core = np.mean((light - self.seen.data + self._above)[self.core])
+        return float(1 - self._height / max(core, self._height))
+
+    def _is_explained(self, light: Array, tolerance: float) -> bool:
+        miss = abs(light - self.seen.data)
+        return bool(
+            self.core.flat[light.argmax()]
+            and np.median(miss[~self._bad]) < _CLUTTER * self._height + self.noise / 2
+            and miss[self._rim].sum() < tolerance * self._above[self._rim].sum()
+        )
+
+    @cached_property
+    def _rim(self) -> Array:
+        return np.asarray(with_neighbours(self.core) & ~self._bad)
+
+    @cached_property
+    def _above(self) -> Array:
+        """The data over the level of the region's darker parts."""
+        return np.asarray(self.seen.data - np.quantile(self.seen.data[~self._bad], 0.2))
+
+    @cached_property
+    def _height(self) -> float:
+        """That of the rim's bright parts; a diffraction ring may darken the rest."""
+        return float(np.quantile(self._above[self._rim], 0.9))
 
     @property
     def _bad(self) -> Array:
         assert self.seen.bad is not None
         return self.seen.bad
-
-    def _source(self, place: Array, variance: float) -> Array:
-        """Return the image of a Gaussian of unit flux."""
-        source = self.seen.psf_at(self.centre)
-        for axis, (n, at) in enumerate(zip(self.seen.data.shape, place, strict=True)):
-            length = source.shape[axis]
-            lags = np.arange(1 - length, n)
-            taps = _kernel(lags + length // 2 - at, variance)
-            matrix = taps[np.subtract.outer(np.arange(n), np.arange(length)) + length - 1]
-            source = np.moveaxis(np.tensordot(matrix, source, (1, axis)), 0, axis)
-        return source
-
-
-def _kernel(offsets: Array, variance: float) -> Array:
-    """Return Keys's cubic, which does not ring afar, blurred by Lindeberg's discrete Gaussian."""
-    reach = int(4 * variance**0.5) + 2
-    steps = np.arange(-reach, reach + 1)
-    x = abs(offsets[:, None] - steps)
-    near, far = (1.5 * x - 2.5) * x**2 + 1, (x - 2) ** 2 * (1 - x) / 2
-    cubic = np.where(x < 1, near, far) * (x < 2)
-    return np.asarray(cubic @ ive(steps, variance))
-
-
-def _core_variance(psf: Array) -> float:
-    """Return that of the Gaussian which has the peak and the flux of the PSF's brightest plane."""
-    plane = brightest_plane(psf)
-    return float((plane.sum() / plane.max()) ** (2 / plane.ndim) / (2 * np.pi))
 
 
 def _noise_of(data: Array, bad: Array) -> float:

@@ -8,10 +8,12 @@ from itertools import islice, repeat
 
 import numpy as np
 
+from deflou.calibration.cores import CORE_ERROR, with_cores
 from deflou.calibration.patches import Patch
 from deflou.checking.data_term import refined
-from deflou.core.arrays import Array, Index, Precision, either, host, result_type
+from deflou.core.arrays import Array, Index, Precision, either, host, result_type, thinned
 from deflou.core.errors import InputError
+from deflou.core.masks import if_any
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.observation import beyond_reach
 from deflou.measurement.operators import Operator
@@ -95,7 +97,15 @@ class Piece:
             return None
         observation = plan.units.observe(self.patch, plan.model.psf, self.task.periodic)
         observation = replace(observation, device=self._device, grid=plan.grid)
-        return likelihoods([observation], plan.noise)[0]
+        return likelihoods([with_cores(observation)], plan.noise)[0]
+
+    @cached_property
+    def completed(self) -> Array | None:
+        """The hidden cores that were completed from their wings, if there are any."""
+        bad, likelihood = self.patch.bad, self.whole_likelihood
+        if bad is None or likelihood is None:
+            return None
+        return if_any(bad if likelihood.bad is None else bad & ~likelihood.bad)
 
     def solve(self) -> tuple[Operator, Likelihood, Posterior] | None:
         """Restore the tile, unless that is done or there is nothing to restore."""
@@ -172,18 +182,23 @@ class Piece:
         return image
 
     def _estimate(self, error: Array | float, points: Points | None) -> Array:
-        patch, solved, offset = self.patch, self.solve(), self.plan.units.offset
-        if solved is None:
+        patch, offset = self.patch, self.plan.units.offset
+        if self.solve() is None:
             lost = self._mask() if patch.saturated is None else self._mask() & ~patch.saturated
             return np.where(lost, offset, patch.data).astype(self._dtype)
-        operator, _, posterior = solved
-        resolution, periodic = self.plan.resolution, self.task.periodic
-        scene = resolution.of_light(operator.frame.crop(posterior.scene + error), periodic)
-        if points is not None:
-            scene = scene + resolution.of_points(points, scene.shape, periodic)
-        image = self._outward(scene)
+        image = self._outward(self._light(error, points))
         image += offset
         return image
+
+    def _light(self, error: Array | float, points: Points | None) -> Array:
+        """Return the restored scene at the plan's resolution, in the plan's units."""
+        assert self.likelihood is not None and self.posterior is not None
+        resolution, periodic = self.plan.resolution, self.task.periodic
+        crop = self.likelihood.observation.operator.frame.crop
+        scene = resolution.of_light(crop(self.posterior.scene + error), periodic)
+        if points is not None:
+            scene = scene + resolution.of_points(points, scene.shape, periodic)
+        return scene
 
     def _std(self) -> Array:
         solved = self.solve()
@@ -197,6 +212,9 @@ class Piece:
             std = np.sqrt(resolution.variance_of_light(std, errors, periodic))
         if self.points is not None:
             std = np.sqrt(std**2 + resolution.variance_of_points(self.points, std.shape, periodic))
+        if self.completed is not None:
+            light = self._light(0.0, self.points) - np.median(thinned(solved[1].data))
+            std = np.hypot(std, CORE_ERROR * self.completed * light)
         return self._outward(std, self._unknown)
 
     def _residual(self) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from deflou.calibration.cores import with_cores
 from deflou.calibration.defects import Defects
 from deflou.calibration.patches import Units
 from deflou.calibration.spectrum_fit import filled_in, rough_field
@@ -100,7 +99,7 @@ class Plan:
 def likelihoods(tiles: Sequence[Observation], noise: Noise) -> list[Likelihood]:
     """Return the likelihood of each tile, in the least precision that its noise allows."""
     found = []
-    for tile in map(with_cores, tiles):
+    for tile in tiles:
         precise = Likelihood.of(tile, noise)
         largest = max(tile.data.max(), -tile.data.min())
         if precise.least_variance**0.5 < _SINGLE_PRECISION * largest:

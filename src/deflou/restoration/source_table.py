@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deflou.calibration.cores import CORE_ERROR
 from deflou.core.arrays import Array
 from deflou.core.errors import InputError
 from deflou.measurement.celestial import sky_coordinates
@@ -32,15 +33,15 @@ def rows_of(piece: Piece) -> Rows:
     places = points.place + [side.start for side in tile.outer]
     axes, scale = "zyx"[-psf.ndim :], piece.plan.units.scale
     relative = np.mean(points.variance / Stamps(psf).variances, 1)
-    bad = piece.patch.bad
+    flux_std = np.hypot(points.flux_std, CORE_ERROR * _touch(points, piece.completed) * points.flux)
     return {
         "channel": np.full(len(points), piece.task.band),
         **dict(zip(axes, places.T, strict=True)),
         "flux": scale * points.flux,
-        "flux_std": scale * points.flux_std,
+        "flux_std": scale * flux_std,
         **{f"{axis}_std": std for axis, std in zip(axes, points.place_std.T, strict=True)},
         "width": np.sqrt(np.maximum(1 + relative, 0)),
-        "masked": np.zeros(len(points), bool) if bad is None else _touch(points, bad),
+        "masked": _touch(points, piece.patch.bad),
     }
 
 
@@ -69,8 +70,10 @@ def table_of(parts: Sequence[Rows], image: Image, flux_unit: object) -> Table:
     return table
 
 
-def _touch(points: Points, bad: Array) -> Array:
+def _touch(points: Points, bad: Array | None) -> Array:
     """Mark the sources whose own pixel, or one next to it, is bad."""
+    if bad is None:
+        return np.zeros(len(points), bool)
     steps = np.array(list(np.ndindex((3,) * bad.ndim))) - 1
     around = np.clip(points.pixel[:, None] + steps, 0, np.subtract(bad.shape, 1))
     return np.asarray(bad[tuple(np.moveaxis(around, -1, 0))].any(1))

@@ -1,0 +1,167 @@
+"""Explain the light about a hole, by a star or by a body of the hole's own shape."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage
+from scipy.special import ive
+
+from deflou.core.arrays import Array
+from deflou.core.gains import transfer
+from deflou.core.grid import inverse, whole
+from deflou.core.masks import with_neighbours
+from deflou.measurement.observation import brightest_plane
+
+_WIDENING = 0.5  # of the PSF's variance: a source up to this wide is compact
+_CLEARLY = 1.5  # the ratio of two misfits
+_KNEE = 3e-4  # the share of the PSF's peak below which its stretch is linear
+# A body's fit starts from the best pair of these, which are shares of its depth and of its square.
+_MARGINS = (0.05, 0.12, 0.25, 0.5, 0.8)
+_VARIANCES = (0.001, 0.02, 0.12, 0.4)
+
+
+class Source(NamedTuple):
+    """The image of a source on its background.
+
+    Its misfits are those of all pixels, and of those next to the hole, which no neighbour dilutes.
+    """
+
+    light: Array
+    misfits: Array
+    parameters: Array
+
+    def beats(self, simpler: Source) -> bool:
+        """Say whether this fits so much better that its freedom alone does not explain that."""
+        return bool(np.any(_CLEARLY * self.misfits < simpler.misfits))
+
+
+@dataclass(frozen=True, eq=False)
+class Wings:
+    """A region about a hole, in which the `good` pixels are fitted.
+
+    `inside` is each pixel's depth in the hole, whose deepest part lies about `centre`.
+    """
+
+    data: Array
+    good: Array
+    error: Array
+    psf: Array
+    inside: Array
+    centre: Array
+
+    def star(self) -> Source:
+        """Fit a point, and widen it a little only if that fits clearly better.
+
+        Far wings look alike for any small source, so a free width would follow their errors.
+        """
+        depth, widest = self.inside.max(), _WIDENING * _core_variance(self.psf)
+        low, high = self.centre - depth, self.centre + depth
+        point = self._fitted(self._point, [self.centre], (low, high))
+
+        def widened(shape: Array) -> Array:
+            return _softened(self._point(shape[:-1]), shape[-1])
+
+        start = np.r_[point.parameters, widest / 4]
+        wider = self._fitted(widened, [start], (np.r_[low, 0], np.r_[high, widest]))
+        return wider if wider.beats(point) else point
+
+    def body(self) -> Source:
+        """Fit the hole's shape, less a margin of free width, and with an edge of free softness."""
+        depth = self.inside.max()
+        grid = tuple(fft.next_fast_len(3 * n // 2, real=True) for n in self.data.shape)
+        gain = transfer(self._cut_psf, grid)
+
+        def image(shares: Array) -> Array:
+            margin, variance = shares * [depth, depth**2]
+            shape = _softened(np.clip(self.inside - margin, 0, 1), variance)
+            return inverse(fft.rfftn(shape, grid) * gain, grid)[whole(shape.shape)]
+
+        starts = [np.array(pair) for pair in product(_MARGINS, _VARIANCES)]
+        return self._fitted(image, starts, (np.zeros(2), np.full(2, 0.95)))
+
+    def _point(self, place: Array) -> Array:
+        """Return the image of a point."""
+        matrices = []
+        for n, length, at in zip(self.data.shape, self._spline.shape, place, strict=True):
+            offsets = np.subtract.outer(np.arange(n) - at, np.arange(length) - length // 2)
+            matrices.append(_cubic_spline(offsets))
+        return np.asarray(np.sinh(_along_axes(matrices, self._spline)))
+
+    def _fitted(
+        self, source: Callable[[Array], Array], starts: list[Array], bounds: tuple[Array, Array]
+    ) -> Source:
+        """Search the parameters of a `source`. The flux and the background follow from each set."""
+        from scipy.optimize import least_squares  # which takes a while to import
+
+        data, error = self.data[self.good], self.error[self.good]
+
+        def light(parameters: Array) -> Array:
+            image = source(parameters)
+            flux, level = _robust_line(image[self.good], data, error)
+            return np.asarray(flux * image + level)
+
+        def pulls(parameters: Array) -> Array:
+            return np.asarray((light(parameters)[self.good] - data) / error)
+
+        start = min(starts, key=lambda parameters: abs(pulls(parameters)).sum())
+        # The loss is robust, as other sources may lie near.
+        fit = least_squares(pulls, start, bounds=bounds, loss="soft_l1", ftol=1e-3, max_nfev=20)
+        misfits = np.array([fit.cost, abs(fit.fun[self._near]).sum()])
+        return Source(light(fit.x), misfits, fit.x)
+
+    @cached_property
+    def _near(self) -> Array:
+        """Which of the good pixels lie within two of the hole."""
+        return np.asarray(with_neighbours(with_neighbours(self.inside > 0))[self.good])
+
+    @cached_property
+    def _cut_psf(self) -> Array:
+        sides = zip(self.psf.shape, self.data.shape, strict=True)
+        near = (slice(max(n // 2 - 3 * m // 4, 0), n // 2 + 3 * m // 4 + 1) for n, m in sides)
+        return self.psf[tuple(near)]
+
+    @cached_property
+    def _spline(self) -> Array:
+        """The PSF in a logarithmic stretch, in which its steep sides can be interpolated."""
+        stretched = np.arcsinh(np.pad(self._cut_psf, 3) / (_KNEE * self.psf.max()))
+        return np.asarray(ndimage.spline_filter(stretched, mode="nearest"))
+
+
+def _cubic_spline(offsets: Array) -> Array:
+    outer, inner = (np.maximum(reach - abs(offsets), 0) for reach in (2, 1))
+    return np.asarray((outer * outer * outer - 4 * inner * inner * inner) / 6)
+
+
+def _softened(image: Array, variance: float) -> Array:
+    """Blur by Lindeberg's discrete Gaussian, whose variance is right however small it is."""
+    lines = (np.arange(n) for n in image.shape)
+    return _along_axes([ive(i, variance)[abs(i[:, None] - i)] for i in lines], image)
+
+
+def _along_axes(matrices: list[Array], values: Array) -> Array:
+    """Multiply by one matrix along each axis; each product moves its axis to the end."""
+    for matrix in matrices:
+        values = np.tensordot(values, matrix, (0, 1))
+    return values
+
+
+def _robust_line(x: Array, y: Array, error: Array) -> tuple[float, float]:
+    """Return the slope and the intercept, by reweighting towards the loss of the search."""
+    weight = plain = error**-2
+    for _ in range(3):
+        mean_x, mean_y = weight @ x / weight.sum(), weight @ y / weight.sum()
+        lever = weight * (x - mean_x)
+        slope = lever @ y / (lever @ x + 1e-300)
+        intercept = mean_y - slope * mean_x
+        weight = plain / np.hypot(1, (slope * x + intercept - y) / error)
+    return slope, intercept
+
+
+def _core_variance(psf: Array) -> float:
+    """Return that of the Gaussian which has the peak and the flux of the PSF's brightest plane."""
+    plane = brightest_plane(psf)
+    return float((plane.sum() / plane.max()) ** (2 / plane.ndim) / (2 * np.pi))

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import star_image, star_psf
+from scipy import ndimage, signal
+
+from deflou.calibration.cores import with_cores
+from deflou.measurement.observation import Observation
+from deflou.psf import Airy, Gaussian
+
+SKY = 100
+Y, X = np.indices((64, 64)) - 31.7
+
+
+def completed(light, psf, level, clipped=True):
+    counts = np.random.default_rng(0).poisson(abs(light) + SKY).astype(float)
+    hole = counts >= level
+    seen = Observation(np.minimum(counts, level), psf, hole, clipped=hole if clipped else None)
+    return with_cores(seen)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_star_among_others_is_completed_from_its_wings(seed):
+    rng = np.random.default_rng(seed)
+    fwhm, flux = rng.uniform(2.2, 4.5), 10 ** rng.uniform(6.5, 7.7)
+    others = [(32 + 12 * np.sin(a), 32 + 12 * np.cos(a), 5e4, fwhm) for a in rng.uniform(0, 7, 4)]
+    light = star_image((64, 64), [(*rng.uniform(31, 33, 2), flux, fwhm), *others])
+    found = completed(light, star_psf(fwhm), 6e4)
+    assert found.bad is None
+    assert_allclose(np.sum(found.data - SKY), light.sum(), rtol=0.02)
+
+
+def test_the_rings_of_a_diffraction_limited_star_do_not_stop_the_fit():
+    psf = Airy(3.5).array((64, 64))
+    light = signal.fftconvolve(1e7 * (np.hypot(Y, X) < 0.5), psf, "same")
+    found = completed(light, psf, 0.025 * light.max())
+    assert_allclose(np.sum(found.data - SKY), light.sum(), rtol=0.05)
+
+
+BODIES = {
+    "disc": 1.0 * (np.hypot(Y, X) < 7),
+    "square": 1.0 * (np.maximum(abs(Y), abs(X)) < 6),
+    "soft": np.exp(-(Y**2 + X**2) / 40),
+    "oval": np.exp(-(Y**2 + 2 * X**2) / 50),
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_a_body_gets_most_of_its_light(name):
+    light = signal.fftconvolve(1e5 * BODIES[name], star_psf(3), "same")
+    assert 0.7 < np.sum(completed(light, star_psf(3), 3e4).data - SKY) / light.sum() < 1.25
+
+
+@pytest.mark.parametrize("psf", [star_psf(3), Gaussian(3).array((64, 64))], ids=["wide", "steep"])
+@pytest.mark.parametrize("name", BODIES)
+def test_a_body_is_not_taken_for_a_star(name, psf):
+    # A point with this rim would have at least several times the light.
+    light = signal.fftconvolve(1e5 * BODIES[name], psf, "same")
+    assert np.sum(completed(light, psf, 3e4).data - SKY) < 1.5 * light.sum()
+    assert completed(light, psf, 3e4, clipped=False).bad is not None
+
+
+def test_the_summits_of_a_texture_are_left_to_the_prior():
+    psf, rng = Gaussian(3).array((64, 64)), np.random.default_rng(1)
+    texture = ndimage.gaussian_filter(rng.normal(size=(64, 64)), 2.5)
+    light = 1e4 * (4 + texture / texture.std())
+    assert completed(light, psf, 5.2e4).bad.mean() > 0.95 * np.mean(light + SKY >= 5.2e4)
