@@ -125,6 +125,12 @@ def test_a_hidden_core_does_not_choose_the_psf(hidden):
     assert deflou.select_psf(image, [Gaussian(2.5), PSF, Gaussian(4.5)]).index[0] == 1
 
 
+def test_no_light_appears_in_the_corners_of_a_slanted_border():
+    outside = Y + X // 2 < 40
+    result = restore(np.where(outside, np.nan, SHAPES.image), PSF)
+    assert_array_equal(np.isnan(result.image)[:, :64], outside[:, :64])
+
+
 def test_one_plane_masks_a_stack():
     data = simulate((10, 32, 36), PSF, scene="fibres", noise_std=2)
     plane = np.eye(32, 36, dtype=bool)
@@ -147,13 +153,19 @@ def rates(mean):
     return mean * truth / truth.mean()
 
 
-@pytest.mark.parametrize("prior", ["auto", "fluorescence", "sparse"])
+@pytest.mark.parametrize("prior", ["auto", "fluorescence", "sparse", "gaussian"])
 @pytest.mark.parametrize("mean", [0.01, 0.1, 1])
 def test_few_photons_keep_their_flux(mean, prior):
     counts = np.random.default_rng(0).poisson(rates(mean))
     result = restore(counts, PSF, prior=prior)
     assert not result.mask.any()
     assert_allclose(result.image.sum(), counts.sum(), rtol=0.02, atol=counts.sum() ** 0.5)
+
+
+@pytest.mark.parametrize("prior", ["mixture", "tv"])
+def test_sampled_priors_keep_few_photons_too(prior):
+    counts = np.random.default_rng(0).poisson(rates(1)[:64, :64])
+    assert_allclose(restore(counts, PSF, prior=prior).image.sum(), counts.sum(), rtol=0.02)
 
 
 @pytest.mark.parametrize("mean", [0.01, 0.3])

@@ -148,4 +148,8 @@ def beyond_reach(bad: Array, psf: Array) -> Array:
     radii = zip(reach(psf, 0.01), bad.shape, strict=True)
     sides = [min(2 * max(radius, _ALWAYS_FILLED) + 1, n | 1) for radius, n in radii]
     middles = ndimage.minimum_filter(bad, sides, mode="nearest")
-    return np.asarray(ndimage.maximum_filter(middles, sides, mode="nearest"))
+    wide = ndimage.maximum_filter(middles, sides, mode="nearest")
+    if not wide.any():
+        return np.asarray(wide)
+    # The corners of such a hole, which no box fits into, belong to it.
+    return np.asarray(ndimage.binary_dilation(wide, iterations=max(sides), mask=bad))

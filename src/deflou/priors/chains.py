@@ -53,7 +53,8 @@ class ChainPrior(FieldPrior):
                 squares += (scene - start) ** 2
         shift = total / self.kept
         std = np.sqrt(np.maximum(squares / self.kept - shift**2, 0))
-        return Posterior(start + shift, std, state=scene)
+        mean = self.with_all_photons(operator, likelihood, start + shift)
+        return Posterior(mean, std, state=scene)
 
     def errors(
         self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator

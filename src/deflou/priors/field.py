@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deflou.core.arrays import Array, Precision, Shape
-from deflou.core.grid import frequencies, half_shape
+from deflou.core.arrays import Array, Precision, Shape, beside, host
+from deflou.core.gains import blob
+from deflou.core.grid import filtered, frequencies, half_shape
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.operators import Operator
 from deflou.priors.prior import Prior
@@ -14,6 +15,8 @@ from deflou.spectra import PowerLaw, Spectrum
 
 # Of signal to noise, beyond which the solve for edges and holes would not converge.
 _LARGEST_CONTRAST = 1e10
+_FLUX_WIDTH = 20.0  # pixels within which lost photons are given back
+_LEAST_SEEN = 0.05  # the share of such an area that must be seen for all of them to be
 
 
 def usual_spectrum(ndim: int) -> Spectrum:
@@ -62,3 +65,14 @@ class FieldPrior(Prior):
         """Return the field's linear problem."""
         assert self.field is not None
         return self.field.system(operator, likelihood)
+
+    def with_all_photons(self, operator: Operator, likelihood: Likelihood, scene: Array) -> Array:
+        """Give back the light that is lost as the bright parts, being noisier, are shrunk most."""
+        if not likelihood.noise.gain:
+            return scene
+        grid, found = operator.frame.grid, host(scene)
+        wide = blob(_FLUX_WIDTH, grid, found.dtype)
+        residual = likelihood.trust * likelihood.residual(operator.forward(found))
+        lost = filtered(operator.adjoint(residual), wide, grid)
+        seen = filtered(operator.adjoint(likelihood.trust), wide, grid)
+        return scene + beside(lost / np.maximum(seen, _LEAST_SEEN), scene)

@@ -27,7 +27,8 @@ class GaussianPrior(FieldPrior):
         data = operator.frame.extend(likelihood.data)[None]
         if likelihood.observation.device is not None:
             data = beside(data, likelihood.observation.device)
-        return Posterior(self.system(operator, likelihood).mean(data)[0, ...])
+        mean = self.system(operator, likelihood).mean(data)[0, ...]
+        return Posterior(self.with_all_photons(operator, likelihood, mean))
 
     def std(
         self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
