@@ -16,10 +16,11 @@ from deflou.solvers.multiplicative import Penalty
 from deflou.solvers.system import System, product
 
 #: The widths, in pixels, of the atoms that each kind of component adds to a Gaussian field.
+#: Octaves from one pixel up leave no size that two neighbours could not make together.
 KINDS: dict[str, tuple[float, ...]] = {
     "diffuse": (),
     "point": (0.0,),
-    "compact": (0.9, 1.8, 3.6),
+    "compact": (1.0, 2.0, 4.0),
     "learned": (),
 }
 THRESHOLD = 3.0  # standard deviations by which an atom must stand out to be used

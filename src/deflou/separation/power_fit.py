@@ -18,7 +18,6 @@ from deflou.evidence.fitting import Mode, maximise
 from deflou.separation.cross_spectra import CrossSpectra, radius_of
 
 _KNOTS = 12
-_STIFFNESS = 12.0  # the precision of the prior on each bend and each rise of a log spectrum
 _NOISE_DOUBT = 0.5  # the standard deviation of the log of a band's own estimate of its noise
 _LARGEST_MISFIT = 0.25  # a variance: an error of a half
 _ROUNDING = 1e-6  # of the scene's power: the least noise that single precision can tell from none
@@ -164,7 +163,10 @@ class _Whittle:
         bends = np.kron(np.eye(components), np.diff(np.eye(_KNOTS), 2, 0))
         self.steps = np.kron(np.eye(components), np.diff(np.eye(_KNOTS), 1, 0))
         self.are_level = np.repeat(np.isin(range(components), powers.of_points), _KNOTS - 1)
-        self.bending = _STIFFNESS * bends.T @ bends
+        # A log spectrum's slope is a random walk that moves by 1 in an e-fold of frequency. This is
+        # the precision of its bend at a knot; a rise is held to be as unlikely.
+        self.stiffness = (powers.knots[1] - powers.knots[0]) ** -3
+        self.bending = self.stiffness * bends.T @ bends
         fluxes = np.average(powers.sources, 0, powers.count * gain.max(1) ** 2)
         #: The placing of sources that are one square pixel too wide, which is the search's unit.
         self.unit = (2 * np.pi**2) ** 2 * fluxes
@@ -193,7 +195,7 @@ class _Whittle:
         """Return the prior's precision about a point. No scene gains power towards fine scales."""
         logs, levels = self.cuts[0], np.arange(*self.cuts[:2])
         rises = self.steps[self.are_level | (self.steps @ point[:logs] > 0)]
-        penalty = np.pad(self.bending + _STIFFNESS * rises.T @ rises, (0, self.size - logs))
+        penalty = np.pad(self.bending + self.stiffness * rises.T @ rises, (0, self.size - logs))
         penalty[levels, levels] = _NOISE_DOUBT**-2
         return penalty
 
