@@ -6,6 +6,7 @@ from scipy import ndimage, signal
 
 import deflou
 from deflou import InputError
+from deflou.estimation.shake import _likeliest
 from deflou.psf import Defocus, Gaussian, Motion
 
 SHARP = ndimage.gaussian_filter(deflou.simulate((200, 200), "none", noise_std=0).truth, 0.5)
@@ -31,6 +32,11 @@ def test_a_shake_is_found_and_not_its_mirror_image():
     assert likeness(found, HOOK) > 0.95 > 0.8 > likeness(found, HOOK[::-1, ::-1])
     assert found.min() >= 0
     assert abs(np.array(ndimage.center_of_mass(found)) - len(found) // 2).max() < 0.6
+
+
+@pytest.mark.parametrize("rival", [np.ones((1, 1)), HOOK.T[::-1], Motion(11, 35).array((50, 50))])
+def test_the_spectrum_tells_the_true_shake_from_a_search_gone_astray(rival):
+    assert _likeliest([rival, HOOK], photographed(HOOK)) is HOOK
 
 
 def test_colours_share_one_shake_despite_a_hole():

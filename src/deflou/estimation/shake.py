@@ -14,11 +14,15 @@ from deflou.calibration.survey import Survey
 from deflou.core.arrays import Array, Region, Shape
 from deflou.core.filling import smooth_fill
 from deflou.core.progress import track
+from deflou.core.threads import parallel_map
+from deflou.estimation.blur_fit import SpectrumOfSample
 from deflou.estimation.cartoon import cartoon
 from deflou.estimation.kernels import FINISHING, SEEKING, Thinness, enlarged, refitted, tidied
+from deflou.measurement.observation import Observation
 
 _READ = 2048  # the side of the part of a larger picture that is looked at
 _WINDOW = 400  # the side of the part that is used at any one scale
+_JUDGED = 768  # and of the part on which two kernels are compared
 _COARSEST = 64  # pixels along the shorter side
 _LONGEST = 1 / 14  # a kernel's radius, as a share of that side
 _LARGEST_RADIUS = 100
@@ -28,7 +32,7 @@ _ROUNDS = 5
 _MARGIN = 3  # pixels by which a kernel may outgrow its shape at the scale before
 _PRICE, _DEARER = 0.027, 5.0  # of an edge at the finest scale, and its factor at the coarsest
 _USUAL_SLOPE = 0.025  # the squared gradient at which that holds, for a picture of variance 1
-_STRETCH = 0.73
+_STRETCHES = (0.73, 1 / 2.2)
 _MOMENTUM = 0.3
 _STILL = 1.0  # a kernel whose mean squared radius is below this is the lens's own softness
 _MISFIT = 0.2  # what a kernel's errors add to the data, as a share of their gradient
@@ -57,12 +61,31 @@ def find_shake(surveys: Sequence[Survey], is_decoded: bool) -> Shake:
     """Return the one kernel of the bands, which are a picture's colours.
 
     In a picture that `is_decoded` from a camera's curve, a few highlights would decide the kernel,
-    though cameras bend them most. So it is sought in a mild stretch.
+    though cameras bend them most. So it is sought in a mild stretch, and in the camera's own, as
+    either search may go astray.
     """
     picture, bad = _grey(surveys)
-    shown = np.maximum(picture, 0) ** _STRETCH if is_decoded else picture
-    kernel = kernel_of(((shown - shown.mean()) / (shown.std() or 1)).astype(np.float32), bad)
+    shown = [np.maximum(picture, 0) ** power for power in _STRETCHES] if is_decoded else [picture]
+    kernels = parallel_map(lambda values: kernel_of(_standardised(values), bad), shown)
+    kernel = _likeliest(kernels, shown[0]) if is_decoded else kernels[0]
     return Shake(kernel, _MISFIT * _slope(picture) ** 0.5 if kernel.size > 1 else 0.0)
+
+
+def _standardised(picture: Array) -> Array:
+    return np.asarray((picture - picture.mean()) / (picture.std() or 1), np.float32)
+
+
+def _likeliest(kernels: Sequence[Array], picture: Array) -> Array:
+    """Return the kernel whose gain best explains the ripples in the picture's spectrum."""
+    window = _busiest(picture, np.ones(picture.shape), _JUDGED)
+    spectrum = SpectrumOfSample([Observation(_standardised(picture[window]), kernels[0])])
+
+    def log_likelihood(kernel: Array) -> float:
+        modes = spectrum.blurred_by(kernel)
+        peak = spectrum.hypothesis.peak(modes.pooled())
+        return modes.log_likelihood(spectrum.hypothesis.variance(peak.point, modes))
+
+    return max(kernels, key=log_likelihood)
 
 
 def kernel_of(picture: Array, bad: Array) -> Array:
