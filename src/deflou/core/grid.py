@@ -50,6 +50,15 @@ def along(axis: int, part: int | slice) -> Index:
     return (*[slice(None)] * axis, part)
 
 
+def stretched(values: Array, shape: Shape) -> Array:
+    """Bring the last axes to this shape, by repeating the middle of each."""
+    for axis, n in enumerate(shape, values.ndim - len(shape)):
+        repeats = np.ones(values.shape[axis], int)
+        repeats[len(repeats) // 2] += n - len(repeats)
+        values = np.repeat(values, repeats, axis)
+    return values
+
+
 def half_shape(grid: Shape) -> Shape:
     """Return the shape of the half spectrum of a real array."""
     return (*grid[:-1], grid[-1] // 2 + 1)

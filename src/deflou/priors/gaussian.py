@@ -1,17 +1,20 @@
 """The stationary Gaussian prior."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from deflou.core.arrays import Array, Shape, beside
 from deflou.core.gains import squared
+from deflou.core.grid import stretched, whole
 from deflou.measurement.likelihoods import Likelihood
+from deflou.measurement.observation import margins
 from deflou.measurement.operators import Operator
 from deflou.priors.field import FieldPrior
 from deflou.priors.prior import Posterior
 
+_SIDES = {1: 4097, 2: 129, 3: 33}  # of a frame whose middle knows nothing of its edges
 _LEAK = 0.1  # edges leave at least this share of the noise in the residual, at any frequency
 
 
@@ -33,7 +36,16 @@ class GaussianPrior(FieldPrior):
     def std(
         self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator
     ) -> Array:
-        return self.system(operator, likelihood).std(rng)[0, ...]
+        """In an even, complete frame it depends on the distance from the edges alone."""
+        observation = likelihood.observation
+        if observation.periodic or observation.bad is not None or not likelihood.is_even:
+            return self.system(operator, likelihood).std(rng)[0, ...]
+        shape = observation.data.shape
+        sides = (max(_SIDES[len(shape)], 4 * width + 1) for width in margins(observation.psf))
+        small = replace(likelihood, observation=observation[whole(tuple(sides))])
+        blur = small.observation.operator
+        std = blur.frame.crop(self.system(blur, small).std(rng)[0, ...])
+        return operator.frame.extend(stretched(std, shape))
 
     def errors(
         self, operator: Operator, likelihood: Likelihood, found: Posterior, rng: np.random.Generator

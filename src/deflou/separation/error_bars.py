@@ -3,7 +3,7 @@
 import numpy as np
 
 from deflou.core.arrays import Array, Region
-from deflou.core.grid import whole
+from deflou.core.grid import stretched, whole
 from deflou.priors.light import std_by_light
 from deflou.restoration.tiling import Tile
 from deflou.separation.assembly import Separated
@@ -56,7 +56,7 @@ def _of_fields(fit: Separated, seed: int) -> Array:
     corner = whole(tuple(min(n, 2 * _EDGE * halo + 1) for n, halo in pairs))
     small = stack.cut(corner)
     if small.is_even and not stack.periodic and not np.isnan(fit.residual).any():
-        return _stretched(sampled(small, corner), stack.shape)
+        return stretched(sampled(small, corner), stack.shape)
 
     def of_tile(tile: Tile) -> Array:
         return sampled(stack.cut(tile.outer), tile.outer)
@@ -65,15 +65,6 @@ def _of_fields(fit: Separated, seed: int) -> Array:
     for tile, part in layout.map(of_tile, "Error bars"):
         std[:, *tile.inner] = part[:, *tile.kept]
     return std
-
-
-def _stretched(maps: Array, shape: tuple[int, ...]) -> Array:
-    """Repeat the middle along each axis."""
-    for axis, n in enumerate(shape, 1):
-        repeats = np.ones(maps.shape[axis], int)
-        repeats[len(repeats) // 2] += n - len(repeats)
-        maps = np.repeat(maps, repeats, axis)
-    return maps
 
 
 def _simulated(fit: Separated, region: Region, rng: np.random.Generator) -> tuple[Array, Array]:
