@@ -1,4 +1,7 @@
-"""Usage: python benchmarks [SECTION ...]. Prints the tables that the manual quotes."""
+"""Usage: python benchmarks [SECTION ...], or python benchmarks scenes FOLDER.
+
+Prints the tables that the manual quotes.
+"""
 
 import sys
 
@@ -10,9 +13,11 @@ import peers
 import photometry
 import pictures
 import quality
+import scenes
 import similarity
 
 SECTIONS = {
+    "scenes": scenes.main,
     "peers": peers.main,
     "photometry": photometry.main,
     "functions": everything.functions,
@@ -24,10 +29,15 @@ SECTIONS = {
     "similarity": similarity.main,
     "paper": paper.main,
     "pictures": pictures.main,
+    "real-picture": scenes.picture,
 }
 
 if __name__ == "__main__":
-    if set(sys.argv[1:]) - set(SECTIONS):
-        sys.exit(f"{__doc__}\nSections: {' '.join(SECTIONS)}")
-    for name in sys.argv[1:] or ["peers"]:
-        SECTIONS[name]()
+    match sys.argv[1:] or ["scenes", "peers"]:
+        case ["scenes", folder] if folder not in SECTIONS:
+            scenes.main(folder)
+        case names if set(names) <= set(SECTIONS):
+            for name in names:
+                SECTIONS[name]()
+        case _:
+            sys.exit(f"{__doc__}\nSections: {' '.join(SECTIONS)}")

@@ -6,6 +6,8 @@ import numpy as np
 import paper
 from measuring import duration, gain, seconds, table
 from pykdtree.kdtree import KDTree
+from rivals import RIVALS
+from scenes import Exposure, at_its_best
 from scipy.spatial import cKDTree
 from skimage import restoration
 
@@ -16,15 +18,24 @@ def race(task, ours, name, theirs, data=None):
     """With `data`, both calls return an estimate of its truth."""
     found = {}
     times = [seconds(lambda k=k, f=f: found.update({k: f()})) for k, f in enumerate((ours, theirs))]
-    gains = [f"{gain(found[k], data):.1f}" if data else "" for k in (0, 1)]
-    return (
-        task,
-        duration(times[0]),
-        gains[0],
-        name,
-        duration(times[1]),
-        gains[1],
-        f"{times[1] / times[0]:,.1f}",
+    gains = [gain(found[k], data) if data else None for k in (0, 1)]
+    return line(task, name, times, gains)
+
+
+def line(task, name, times, gains):
+    ours, theirs = (
+        (duration(t), "" if g is None else f"{g:.1f}") for t, g in zip(times, gains, strict=True)
+    )
+    return task, *ours, name, *theirs, f"{times[1] / times[0]:,.1f}"
+
+
+def against_lucy(task, ours, data, sky):
+    """Once as scikit-image's users run it, and once with every advantage."""
+    yield race(task, ours, "scikit-image, 100 steps", lambda: padded(lucy, data), data)
+    seen = Exposure(data.truth, data.image, data.psf, sky, read=1)
+    loss, spent, _ = at_its_best(RIVALS["Richardson-Lucy"], seen, lambda x: -gain(x, data))
+    yield line(
+        task, "Richardson-Lucy at its best", (seconds(ours), spent), (gain(ours(), data), -loss)
     )
 
 
@@ -94,19 +105,11 @@ def restorations():
             small,
         )
     stars = deflou.simulate((1024, 1024), "moffat:fwhm=4", scene="stars", photon_noise=True)
-    yield race(
-        "Default, stars, 1024²", ours(stars), "richardson_lucy", lambda: padded(lucy, stars), stars
-    )
+    yield from against_lucy("Default, stars, 1024²", ours(stars), stars, sky=60)
     stack = deflou.simulate(
         (40, 160, 160), "gaussian:fwhm=3,axial=2", scene="fibres", photon_noise=True
     )
-    yield race(
-        "Default, fibres, 40 x 160²",
-        ours(stack),
-        "richardson_lucy",
-        lambda: padded(lucy, stack),
-        stack,
-    )
+    yield from against_lucy("Default, fibres, 40 x 160²", ours(stack), stack, sky=5)
     if find_spec("RedLionfishDeconv"):
         yield race(
             "Default, fibres, 40 x 160²",
