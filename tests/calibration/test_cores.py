@@ -65,3 +65,18 @@ def test_the_summits_of_a_texture_are_left_to_the_prior():
     texture = ndimage.gaussian_filter(rng.normal(size=(64, 64)), 2.5)
     light = 1e4 * (4 + texture / texture.std())
     assert completed(light, psf, 5.2e4).bad.mean() > 0.95 * np.mean(light + SKY >= 5.2e4)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_clipped_scene_keeps_its_good_pixels_and_its_bounds(seed):
+    rng, ndim = np.random.default_rng(seed), 1 + seed % 3
+    scene = np.zeros(rng.integers(5, (200, 50, 22)[ndim - 1], ndim))
+    scene.flat[rng.integers(scene.size, size=3)] = 10 ** rng.uniform(4, 8, 3)
+    psf = np.pad(rng.random(rng.integers(1, 4, ndim)), 4)
+    psf = ndimage.gaussian_filter(psf, rng.uniform(0.6, 1.6, ndim)) - 1e-5 * rng.random()
+    light = rng.normal(ndimage.convolve(scene, psf / psf.sum()), 3)
+    level = light.max() * 10 ** rng.uniform(-2.5, -0.3)
+    data, hole = np.minimum(light, level), light >= level
+    found = with_cores(Observation(data, psf / psf.sum(), hole, clipped=hole))
+    assert np.array_equal(found.data[~hole], data[~hole])
+    assert np.all(found.data >= data) and found.data.sum() < 3 * light.sum()
