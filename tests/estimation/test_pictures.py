@@ -39,6 +39,13 @@ def test_the_spectrum_tells_the_true_shake_from_a_search_gone_astray(rival):
     assert _likeliest([rival, HOOK], photographed(HOOK)) is HOOK
 
 
+def test_the_lines_of_a_scene_are_not_taken_for_a_long_shake():
+    board = 50.0 + 150 * ((np.indices((192, 192)) // 23).sum(0) % 2)
+    found = deflou.restore(photographed(HOOK, board), "blind")
+    assert likeness(found.psf, HOOK) > 0.8
+    assert found.image.std() < 1.2 * board.std()
+
+
 def test_colours_share_one_shake_despite_a_hole():
     picture = np.stack([photographed(HOOK, x) for x in (SHARP, SHARP**0.5, 0 * SHARP + 1)], -1)
     picture[60:80, 90:130] = np.nan

@@ -125,6 +125,12 @@ def test_a_prior_of_the_users_own_is_told_what_it_lacks():
         def posterior(self, operator, likelihood, rng):
             return deflou.Posterior(likelihood.data)
 
+    class Lost(deflou.Prior):
+        def posterior(self, operator, likelihood, rng):
+            return deflou.Posterior(np.full(operator.frame.grid, np.nan))
+
+    with pytest.raises(deflou.InputError, match="lost prior gave NaN"):
+        restore(SMALL.image, PSF, prior=Lost())
     with pytest.raises(deflou.InputError, match="bare prior gives no error bars"):
         _ = restore(SMALL.image, PSF, prior=Bare()).std
     with pytest.raises(deflou.InputError, match="operator's grid"):

@@ -226,7 +226,7 @@ def test_astropy_and_masked_arrays_bring_their_own_mask_and_unit():
         ({"variance": -1}, "negative"),
         ({"prior": "best"}, "prior"),
         ({"channel_axis": 4}, "channel_axis"),
-        ({"max_memory": 1000}, "max_memory"),
+        ({"max_memory": 1000}, r"memory limit must be \d+ MiB higher"),
     ],
 )
 def test_mistakes_name_their_cause(options, word):

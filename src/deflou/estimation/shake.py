@@ -23,7 +23,8 @@ from deflou.measurement.observation import Observation
 _READ = 2048  # the side of the part of a larger picture that is looked at
 _WINDOW = 400  # the side of the part that is used at any one scale
 _JUDGED = 768  # and of the part on which two kernels are compared
-_COARSEST = 64  # pixels along the shorter side
+_COARSEST = (64, 128, 256)  # pixels along the shorter side, from which searches may start
+_OVERSHOOT = 0.03  # of the picture's spread; kernels that do good were seen to stay below 0.02
 _LONGEST = 1 / 14  # a kernel's radius, as a share of that side
 _LARGEST_RADIUS = 100
 _STEP = 2**0.5
@@ -89,8 +90,23 @@ def _likeliest(kernels: Sequence[Array], picture: Array) -> Array:
 
 
 def kernel_of(picture: Array, bad: Array) -> Array:
-    """Return the kernel of a picture of variance 1, whose `bad` pixels hold a guess."""
-    count = max(round(np.log(min(picture.shape) / _COARSEST) / np.log(_STEP)), 0)
+    """Return the kernel of a picture of variance 1, whose `bad` pixels hold a guess.
+
+    At a coarse scale the scene's own lines can pass for a long shake. To undo that takes a scene
+    far outside the picture's range, and the search then starts again from a finer scale.
+    """
+    trials = []
+    for coarsest in _COARSEST:
+        kernel, overshoot = _searched(picture, bad, coarsest)
+        trials.append((overshoot, kernel))
+        if overshoot < _OVERSHOOT or coarsest >= min(picture.shape):
+            break
+    return min(trials, key=lambda trial: trial[0])[1]
+
+
+def _searched(picture: Array, bad: Array, coarsest: int) -> tuple[Array, float]:
+    """Return a kernel, and by how much its scene leaves the picture's range on average."""
+    count = max(round(np.log(min(picture.shape) / coarsest) / np.log(_STEP)), 0)
     kernel = np.pad(np.outer(_SHARP, _SHARP), _MARGIN - 1)
     for level in track(range(count, -1, -1), "Finding the shake"):
         scale = _STEP**-level
@@ -104,9 +120,11 @@ def kernel_of(picture: Array, bad: Array) -> Array:
         price *= (_slope(small) * scale / _USUAL_SLOPE) ** 0.4
         kernel = _alternated(kernel, small, seen, price, SEEKING)
     if np.trace(spread_of(kernel)) < _STILL:
-        return np.ones((1, 1))
+        return np.ones((1, 1)), 0.0
     kernel = enlarged(kernel, 1, 2 * _MARGIN, len(kernel) // 2 + _MARGIN)
-    return enlarged(_alternated(kernel, small, seen, price, FINISHING), 1, 0, len(kernel))
+    kernel = enlarged(_alternated(kernel, small, seen, price, FINISHING), 1, 0, len(kernel))
+    scene = cartoon(small, kernel, price + 1e-6)
+    return kernel, float(np.mean(abs(scene - scene.clip(picture.min(), picture.max()))))
 
 
 def _alternated(kernel: Array, picture: Array, seen: Array, price: float, thin: Thinness) -> Array:

@@ -95,10 +95,10 @@ def _checked(values: ArrayLike, ndim: int) -> Array:
     psf = psf.squeeze() if psf.ndim > ndim else psf
     psf = psf.reshape([1] * ndim) if psf.size == 1 else psf
     if psf.ndim != ndim:
-        raise InputError(
-            f"the PSF has {psf.ndim} axes but the image has {ndim}; if one of the image's holds "
-            "channels or times, name it with channel_axis"
-        )
+        advice = "if one of the image's holds channels or times, name it with channel_axis"
+        if psf.ndim > ndim:
+            advice = "if it holds PSFs over the field, pass it as a Grid, or with --psf-grid"
+        raise InputError(f"the PSF has {psf.ndim} axes but the image has {ndim}; {advice}")
     if not np.isfinite(psf).all():
         raise InputError(f"the PSF holds {np.sum(~np.isfinite(psf))} NaN or infinite values")
     if not psf.max() > 0:

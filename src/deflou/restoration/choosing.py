@@ -236,7 +236,7 @@ def _refitted(
 
 def _describe(noise: Noise) -> list[str]:
     if noise.mapped:
-        notes = [f"The noise's variance is {noise.variance:.3g} times the one given."]
+        notes = [f"The noise's variance is {noise.variance:.3g} times the expected one."]
     else:
         where = " in the darkest parts" if noise.gain else ""
         notes = [f"The noise has a standard deviation of {noise.variance**0.5:.3g}{where}."]

@@ -80,7 +80,7 @@ class _Clues:
         if is_lit:
             return "a PSF that does not quite match this source"
         if finding.scale < 1:
-            return "a bad pixel or a cosmic ray, which a mask would leave out"
+            return "a bad pixel or a cosmic ray, or a PSF that is too wide for a source there"
         return "a pattern of the detector, or faint light that the prior has smoothed away"
 
     def _is_at_edge(self, nearby: Finding) -> bool:

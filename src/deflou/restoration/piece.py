@@ -121,6 +121,8 @@ class Piece:
                     f"the {self.plan.prior} prior gave a scene of shape {scene.shape}, "
                     f"not on the operator's grid {operator.frame.grid}"
                 )
+            if not np.isfinite(scene).all():
+                raise InputError(f"the {self.plan.prior} prior gave NaN or infinite values")
             if (field := self.plan.field_of_term) is not None:
                 scene = refined(self.plan.data_term, operator, likelihood, field, scene, rng)
             self.posterior = replace(found, scene=scene)

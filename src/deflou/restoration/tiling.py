@@ -62,7 +62,8 @@ def tile_shape(shape: Shape, plan: Plan, memory: int, largest: Shape | None) -> 
         axis = np.argmax(sides / halos)
         if sides[axis] <= halos[axis]:
             raise InputError(
-                f"max_memory must be at least {need / 2**20:.0f} MiB for this PSF and prior"
+                f"the memory limit must be {(need - memory) // 2**20 + 1:.0f} MiB higher "
+                "for this PSF and prior"
             )
         counts[axis] += 1 + counts[axis] // 16
 
