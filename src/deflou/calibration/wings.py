@@ -24,7 +24,7 @@ _MARGINS = (0.05, 0.12, 0.25, 0.5, 0.8)
 _VARIANCES = (0.001, 0.02, 0.12, 0.4)
 
 
-class Source(NamedTuple):
+class Explanation(NamedTuple):
     """The image of a source on its background.
 
     Its misfits are those of all pixels, and of those next to the hole, which no neighbour dilutes.
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     misfits: Array
     parameters: Array
 
-    def beats(self, simpler: Source) -> bool:
+    def beats(self, simpler: Explanation) -> bool:
         """Say whether this fits so much better that its freedom alone does not explain that."""
         return bool(np.any(_CLEARLY * self.misfits < simpler.misfits))
 
@@ -53,7 +53,7 @@ class Wings:
     inside: Array
     centre: Array
 
-    def star(self) -> Source:
+    def star(self) -> Explanation:
         """Fit a point, and widen it a little only if that fits clearly better.
 
         Far wings look alike for any small source, so a free width would follow their errors.
@@ -69,7 +69,7 @@ class Wings:
         wider = self._fitted(widened, [start], (np.r_[low, 0], np.r_[high, widest]))
         return wider if wider.beats(point) else point
 
-    def body(self) -> Source:
+    def body(self) -> Explanation:
         """Fit the hole's shape, less a margin of free width, and with an edge of free softness."""
         depth = self.inside.max()
         grid = tuple(fft.next_fast_len(3 * n // 2, real=True) for n in self.data.shape)
@@ -93,7 +93,7 @@ class Wings:
 
     def _fitted(
         self, source: Callable[[Array], Array], starts: list[Array], bounds: tuple[Array, Array]
-    ) -> Source:
+    ) -> Explanation:
         """Search the parameters of a `source`. The flux and the background follow from each set."""
         from scipy.optimize import least_squares  # which takes a while to import
 
@@ -111,7 +111,7 @@ class Wings:
         # The loss is robust, as other sources may lie near.
         fit = least_squares(pulls, start, bounds=bounds, loss="soft_l1", ftol=1e-3, max_nfev=20)
         misfits = np.array([fit.cost, abs(fit.fun[self._near]).sum()])
-        return Source(light(fit.x), misfits, fit.x)
+        return Explanation(light(fit.x), misfits, fit.x)
 
     @cached_property
     def _near(self) -> Array:

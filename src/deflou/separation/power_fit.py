@@ -163,10 +163,10 @@ class _Whittle:
         bends = np.kron(np.eye(components), np.diff(np.eye(_KNOTS), 2, 0))
         self.steps = np.kron(np.eye(components), np.diff(np.eye(_KNOTS), 1, 0))
         self.are_level = np.repeat(np.isin(range(components), powers.of_points), _KNOTS - 1)
-        # A log spectrum's slope is a random walk that moves by 1 in an e-fold of frequency. This is
-        # the precision of its bend at a knot; a rise is held to be as unlikely.
-        self.stiffness = (powers.knots[1] - powers.knots[0]) ** -3
-        self.bending = self.stiffness * bends.T @ bends
+        # A log spectrum's slope is a random walk that moves by 1 in an e-fold of frequency, and a
+        # slope that should be level is off by about 1. These are the precisions from knot to knot.
+        spacing = powers.knots[1] - powers.knots[0]
+        self.bending, self.levelling = bends.T @ bends / spacing**3, spacing**-2
         fluxes = np.average(powers.sources, 0, powers.count * gain.max(1) ** 2)
         #: The placing of sources that are one square pixel too wide, which is the search's unit.
         self.unit = (2 * np.pi**2) ** 2 * fluxes
@@ -195,7 +195,7 @@ class _Whittle:
         """Return the prior's precision about a point. No scene gains power towards fine scales."""
         logs, levels = self.cuts[0], np.arange(*self.cuts[:2])
         rises = self.steps[self.are_level | (self.steps @ point[:logs] > 0)]
-        penalty = np.pad(self.bending + self.stiffness * rises.T @ rises, (0, self.size - logs))
+        penalty = np.pad(self.bending + self.levelling * rises.T @ rises, (0, self.size - logs))
         penalty[levels, levels] = _NOISE_DOUBT**-2
         return penalty
 

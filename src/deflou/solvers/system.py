@@ -248,9 +248,14 @@ class System:
         stationary = spectral_mean(np.einsum("mm...->m...", self.covariance), self.grid)
         variance = np.empty((len(self.prior), *self.grid), self.noise.dtype)
         variance.T[...] = stationary
-        for _ in track(range(0 if self.excess is None else samples), "Error bars"):
-            error = self.completion_error(rng, 3 * TOLERANCE)
-            variance += self.apply(self.gain, error) ** 2 / samples
+        if self.excess is None:
+            return np.sqrt(variance)
+        seen = np.isfinite(self.excess).any(0)
+        for _ in track(range(samples), "Error bars"):
+            error = self.apply(self.gain, self.completion_error(rng, 3 * TOLERANCE))
+            # The seen pixels fix each level, but the solve is slowest to find that.
+            level = np.median(error[:, seen], 1) if seen.any() else 0
+            variance += (error.T - level).T ** 2 / samples
         return np.sqrt(variance)
 
 
