@@ -127,7 +127,10 @@ def test_a_hidden_core_does_not_choose_the_psf(hidden):
 
 def test_no_light_appears_in_the_corners_of_a_slanted_border():
     outside = Y + X // 2 < 40
-    result = restore(np.where(outside, np.nan, SHAPES.image), PSF)
+    image = np.where(outside, np.nan, SHAPES.image)
+    image[30, 20] = 65535  # on its rim
+    result = restore(image, PSF)
+    assert result.mask[30, 20]
     assert_array_equal(np.isnan(result.image)[:, :64], outside[:, :64])
 
 

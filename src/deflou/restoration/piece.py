@@ -165,7 +165,10 @@ class Piece:
         holes = self.patch.bad if self.whole_likelihood is None else self.whole_likelihood.bad
         if holes is None:
             return None
-        return either(beyond_reach(holes, self.plan.model.psf), self.patch.filled)
+        wide = beyond_reach(holes, self.plan.model.psf)
+        if (outliers := self.plan.defects.outliers.mask()) is not None:
+            wide &= ~outliers  # they were found beside good pixels, even at a hole's rim
+        return either(wide, self.patch.filled)
 
     def _image(self) -> Array:
         return self._drawn(0.0, self.points)
