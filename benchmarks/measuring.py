@@ -9,9 +9,9 @@ IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
 
 def seconds(call):
-    """The best of up to five runs; a first one pays for imports, unless it is long."""
+    """The best of two to six runs, as a first one may pay for imports and for compiling."""
     times = []
-    while len(times) < 6 and sum(times) < 3:
+    while len(times) < 2 or (len(times) < 6 and sum(times) < 3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

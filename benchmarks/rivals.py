@@ -6,6 +6,7 @@ at which it could be stopped.
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +24,14 @@ class Rival(NamedTuple):
     ndims: tuple[int, ...] = (2, 3)
 
 
-def richardson_lucy(seen, _):
-    """With a known background, read noise as a pedestal, and a scene beyond the frame's edges."""
+def richardson_lucy(seen, setting):
+    """With a known background, read noise as a pedestal, and a scene beyond the frame's edges.
+
+    It starts from the smoothed data. It cannot go below its background, which is the sky's level or
+    the truth's darkest, as some scenes dip below their sky.
+    """
+    smoothing, darkest = setting
+    sky = float(seen.truth.min()) if darkest else seen.sky
     shape = np.add(seen.image.shape, seen.psf.shape) - 1
     grid = [fft.next_fast_len(n, real=True) for n in shape]
     gain = fft.rfftn(np.float32(seen.psf), grid)
@@ -40,14 +47,15 @@ def richardson_lucy(seen, _):
 
     pedestal = seen.read**2
     counts, coverage = np.float32(seen.image + pedestal).clip(0), sent_back(1).clip(1e-3)
-    scene = np.full(grid, max(seen.image.mean() - seen.sky, 1e-3), np.float32)
+    light = ndimage.gaussian_filter(_mirrored(seen) - sky, smoothing).clip(0.1)
+    scene = np.pad(np.float32(light), [(0, n) for n in grid - shape], "edge")
     inside = tuple(slice(n // 2, m - n // 2) for n, m in zip(seen.psf.shape, shape, strict=True))
     stops = np.rint(np.geomspace(1, _MOST_STEPS, 30))
     for step in range(1, _MOST_STEPS + 1):
-        expected = filtered(scene, gain)[frame] + (seen.sky + pedestal)
+        expected = filtered(scene, gain)[frame] + (sky + pedestal)
         scene = scene * sent_back(counts / expected).clip(0) / coverage
         if step in stops:
-            yield scene[inside] + seen.sky
+            yield scene[inside] + sky
 
 
 def total_variation(seen, weight):
@@ -110,7 +118,7 @@ def _unmirrored(values, seen):
 
 
 _ALL = {
-    "Richardson-Lucy": Rival(richardson_lucy, (None,)),
+    "Richardson-Lucy": Rival(richardson_lucy, tuple(product((2, 30), (False, True)))),
     "deepinv, TV": Rival(total_variation, (0.03, 0.1, 0.3, 1), "deepinv", (2,)),
     "sdeconv, Spitfire": Rival(spitfire, (0.002, 0.01), "sdeconv"),
     "STARRED": Rival(starred, (0.3, 1), "starred", (2,)),
