@@ -9,9 +9,9 @@ IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
 
 def seconds(call):
-    """The best of two to six runs, as a first one may pay for imports and for compiling."""
+    """The best of up to six runs. A first one may pay for compiling, so only a long one stands."""
     times = []
-    while len(times) < 2 or (len(times) < 6 and sum(times) < 3):
+    while len(times) < 6 and sum(times) < (30 if len(times) < 2 else 3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

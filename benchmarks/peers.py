@@ -14,29 +14,31 @@ from skimage import restoration
 import deflou
 
 
+def measured(call, data=None):
+    """Return its time, and its gain if it estimates the truth of `data`."""
+    found = []
+    spent = seconds(lambda: found.append(call()))
+    return spent, gain(found[-1], data) if data else None
+
+
+def line(task, ours, name, theirs):
+    def cells(spent, gained):
+        return duration(spent), "" if gained is None else f"{gained:.1f}"
+
+    return task, *cells(*ours), name, *cells(*theirs), f"{theirs[0] / ours[0]:,.1f}"
+
+
 def race(task, ours, name, theirs, data=None):
-    """With `data`, both calls return an estimate of its truth."""
-    found = {}
-    times = [seconds(lambda k=k, f=f: found.update({k: f()})) for k, f in enumerate((ours, theirs))]
-    gains = [gain(found[k], data) if data else None for k in (0, 1)]
-    return line(task, name, times, gains)
-
-
-def line(task, name, times, gains):
-    ours, theirs = (
-        (duration(t), "" if g is None else f"{g:.1f}") for t, g in zip(times, gains, strict=True)
-    )
-    return task, *ours, name, *theirs, f"{times[1] / times[0]:,.1f}"
+    return line(task, measured(ours, data), name, measured(theirs, data))
 
 
 def against_lucy(task, ours, data, sky):
     """Once as scikit-image's users run it, and once with every advantage."""
-    yield race(task, ours, "scikit-image, 100 steps", lambda: padded(lucy, data), data)
+    own = measured(ours, data)
+    yield line(task, own, "scikit-image, 100 steps", measured(lambda: padded(lucy, data), data))
     seen = Exposure(data.truth, data.image, data.psf, sky, read=1)
     loss, spent, _ = at_its_best(RIVALS["Richardson-Lucy"], seen, lambda x: -gain(x, data))
-    yield line(
-        task, "Richardson-Lucy at its best", (seconds(ours), spent), (gain(ours(), data), -loss)
-    )
+    yield line(task, own, "Richardson-Lucy at its best", (spent, -loss))
 
 
 def padded(solve, data):

@@ -49,13 +49,12 @@ def richardson_lucy(seen, setting):
     counts, coverage = np.float32(seen.image + pedestal).clip(0), sent_back(1).clip(1e-3)
     light = ndimage.gaussian_filter(_mirrored(seen) - sky, smoothing).clip(0.1)
     scene = np.pad(np.float32(light), [(0, n) for n in grid - shape], "edge")
-    inside = tuple(slice(n // 2, m - n // 2) for n, m in zip(seen.psf.shape, shape, strict=True))
     stops = np.rint(np.geomspace(1, _MOST_STEPS, 30))
     for step in range(1, _MOST_STEPS + 1):
         expected = filtered(scene, gain)[frame] + (sky + pedestal)
         scene = scene * sent_back(counts / expected).clip(0) / coverage
         if step in stops:
-            yield scene[inside] + sky
+            yield _unmirrored(scene[tuple(map(slice, shape))], seen) + sky
 
 
 def total_variation(seen, weight):
