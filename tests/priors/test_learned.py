@@ -118,3 +118,18 @@ def test_the_rounding_of_the_network_stays_well_within_the_error_bars():
     nudge = 1e-3 * np.random.default_rng(0).normal(size=(96, 96))
     result, nudged = (restore(image, data.psf) for image in (data.image, data.image + nudge))
     assert np.std((nudged.image - result.image) / result.std) < 0.2
+
+
+@pytest.mark.parametrize("shape", [(4000,), (150, 171)])
+def test_bins_quieten_a_faint_glow_and_leave_its_star(shape, monkeypatch):
+    truth = 0.1 + 0.4 * np.exp(-((radius(shape) / shape[0] * 3) ** 2))
+    star = tuple(n // 4 for n in shape)
+    truth[star] += 150
+    counts = np.random.default_rng(0).poisson(ndimage.gaussian_filter(truth, 1.5))
+    found = restore(counts, "gaussian:fwhm=3.53").image
+    monkeypatch.setattr("deflou.priors.broad._FAINT", 0)
+    plain = restore(counts, "gaussian:fwhm=3.53").image
+    away = ndimage.distance_transform_edt(truth < 100) > 10
+    assert np.std((found - truth)[away]) < 0.9 * np.std((plain - truth)[away])
+    assert found[star] == pytest.approx(plain[star], rel=0.03)
+    assert found.sum() == pytest.approx(counts.sum(), rel=0.01)

@@ -14,6 +14,7 @@ from deflou.core.arrays import Array
 from deflou.core.gains import transfer
 from deflou.core.grid import inverse, whole
 from deflou.core.masks import with_neighbours
+from deflou.core.splines import cubic_spline
 from deflou.measurement.observation import brightest_plane
 
 _WIDENING = 0.5  # of the PSF's variance: a source up to this wide is compact
@@ -88,7 +89,7 @@ class Wings:
         matrices = []
         for n, length, at in zip(self.data.shape, self._spline.shape, place, strict=True):
             offsets = np.subtract.outer(np.arange(n) - at, np.arange(length) - length // 2)
-            matrices.append(_cubic_spline(offsets))
+            matrices.append(cubic_spline(offsets))
         return np.asarray(np.sinh(_along_axes(matrices, self._spline)))
 
     def _fitted(
@@ -129,11 +130,6 @@ class Wings:
         """The PSF in a logarithmic stretch, in which its steep sides can be interpolated."""
         stretched = np.arcsinh(np.pad(self._cut_psf, 3) / (_KNEE * self.psf.max()))
         return np.asarray(ndimage.spline_filter(stretched, mode="nearest"))
-
-
-def _cubic_spline(offsets: Array) -> Array:
-    outer, inner = (np.maximum(reach - abs(offsets), 0) for reach in (2, 1))
-    return np.asarray((outer * outer * outer - 4 * inner * inner * inner) / 6)
 
 
 def _softened(image: Array, variance: float) -> Array:

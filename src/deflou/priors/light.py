@@ -1,6 +1,7 @@
 """Numbers that sum up the light in an image, and errors that follow it."""
 
 from collections.abc import Sequence
+from math import pi, sqrt
 
 import numpy as np
 from scipy import ndimage
@@ -21,6 +22,11 @@ def contrast_of(image: Array, variance: Array) -> float:
     """Return the mean size of the detail, in standard deviations of the noise."""
     detail = ndimage.uniform_filter(image, 3) - ndimage.uniform_filter(image, 9)
     return float(np.mean(abs(detail) / np.sqrt(variance)))
+
+
+def contrast_of_noise(ndim: int) -> float:
+    """Return what `contrast_of` gives for white Gaussian noise."""
+    return sqrt(2 / pi * (3.0**-ndim - 9.0**-ndim))
 
 
 def std_by_light(found: Array, error: Array, seen: Array, scene: Array) -> Array:
