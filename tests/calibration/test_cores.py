@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from oracles import star_image, star_psf
 from scipy import ndimage, signal
 
+from deflou import restore
 from deflou.calibration.cores import with_cores
 from deflou.measurement.observation import Observation
 from deflou.psf import Airy, Gaussian
@@ -28,6 +29,29 @@ def test_a_star_among_others_is_completed_from_its_wings(seed):
     found = completed(light, star_psf(fwhm), 6e4)
     assert found.bad is None
     assert_allclose(np.sum(found.data - SKY), light.sum(), rtol=0.02)
+
+
+@pytest.mark.parametrize(("apart", "ratio"), [(4, 1), (6, 0.3), (8, 0.05), (10, 1)])
+def test_two_stars_that_share_a_plateau_keep_their_light_and_the_psf_its_width(apart, ratio):
+    stars = [(28.2, 27.4, 2e7, 3.2), (28.2 + 0.6 * apart, 27.4 + 0.8 * apart, 2e7 * ratio, 3.2)]
+    light = star_image((64, 64), stars)
+    result = restore(np.minimum(np.random.default_rng(0).poisson(light + SKY), 1e4), star_psf(3.2))
+    assert_allclose(np.sum(result.image - SKY), light.sum(), rtol=0.03)
+    assert not any("narrowed" in note for note in result.notes)
+
+
+def test_three_stars_in_a_row_are_completed():
+    light = star_image((64, 64), [(31.5 + n, 31 + 7 * n, 1e7, 3) for n in (-1, 0, 1)])
+    assert_allclose(np.sum(completed(light, star_psf(3), 1e4).data - SKY), light.sum(), rtol=0.03)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_star_whose_wings_have_speckles_is_completed(seed):
+    speckles = np.random.default_rng(seed).lognormal(-0.3, 0.8, (64, 64))
+    light = star_image((64, 64), [(31.7, 31.7, 1e7, 2.5)])
+    found = completed(np.where(light < 1e4, light * speckles, light), star_psf(2.5), 1e4)
+    # As it was seen, it holds 0.11. The robust fit passes over the brightest speckles.
+    assert 0.4 < np.sum(found.data - SKY) / light.sum() < 1.3
 
 
 def test_the_rings_of_a_diffraction_limited_star_do_not_stop_the_fit():

@@ -1,8 +1,8 @@
 """Complete the saturated or masked core of a bright source from its wings.
 
 Such a core may hold a hundred times the light that is seen, and no solver that starts from the data
-gets there in few steps. So a source is fitted to the pixels about the hole. If it explains them, it
-stands in for the hole's; any other hole is left as it is.
+gets there in few steps. So stars, or a body, are fitted to the pixels about the hole. If they
+explain them, they stand in for the hole's; any other hole is left as it is.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from deflou.calibration.wings import Wings
+from deflou.calibration.wings import Explanation, Wings
 from deflou.core.arrays import Array, thinned
 from deflou.core.masks import if_any, with_neighbours
 from deflou.measurement.observation import Observation
@@ -19,13 +19,11 @@ from deflou.measurement.observation import Observation
 _BRIGHT = 12.0  # noise deviations by which a hole's rim must stand above its surroundings
 _SURROUNDINGS = 15  # the side of the box that counts as those
 _WIDEST_BODY = 40  # pixels; a star's hole may be as wide as the PSF
+_MOST_STARS = 3  # that share a hole
 _WINGS = 6  # pixels beyond the hole that are fitted, at least
 _PSF_ERROR = 0.03  # the share of its light by which the rim is not trusted
 _CLUTTER = 0.05  # of the rim's height; amid more light of other shapes, the prior does better
-# The share of the rim's light by which a source may miss it. A body that misses it has the wrong
-# edge, and so the wrong height. Real stars miss it by their PSF's speckles, and may do so in
-# proportion to the share of their core that is hidden, which a solver would lose.
-_STAR_MISS, _BODY_MISS = 0.5, 0.15
+_BODY_MISS = 0.15  # of the rim's light; a body that misses it by more has the wrong edge and height
 #: The error of a completed core's light, as stars and bodies show it if clipped on purpose.
 CORE_ERROR = 0.2
 
@@ -44,69 +42,121 @@ def with_cores(observation: Observation) -> Observation:
     boxes = ndimage.find_objects(labels)
     for number in np.unique(labels[bright]):
         box = boxes[number - 1]
-        hole = _Hole.of(observation, np.pad(labels[box] == number, 1), box, noise)
-        light = None if hole is None else hole.light()
-        if hole is not None and light is not None:
+        middle = np.pad(labels[box] == number, 1)
+        corner = np.array([side.start - 1 for side in box])
+        if (found := _completed(observation, middle, corner, noise)) is not None:
+            hole, light = found
             data[hole.region][hole.core] = light[hole.core]
             bad[hole.region][hole.core] = False
     clipped = None if observation.clipped is None else if_any(observation.clipped & bad)
     return replace(observation, data=data, bad=if_any(bad), clipped=clipped)
 
 
+def _completed(
+    observation: Observation, middle: Array, corner: Array, noise: float
+) -> tuple[_Hole, Array] | None:
+    """Return a hole with its light. `middle` marks its inner pixels, in a box at `corner`."""
+    if min(middle.shape[-2:]) > max(*observation.psf.shape, _WIDEST_BODY):
+        return None
+    distance = ndimage.distance_transform_edt(middle)
+    depth = float(distance.max()) + 1
+    centre = corner + np.argwhere(distance > depth - 1.7).mean(0)
+    inner = corner + np.argwhere(middle)
+    # One source has the pixels near the centre; a trail that leaves them stays a hole.
+    reach = 1.5 * depth + 1
+    lone = _Hole.of(observation, centre[None], reach, depth + max(depth, _WINGS), noise)
+    farthest = np.linalg.norm(inner - centre, axis=1).max()
+    if farthest < reach and lone.is_star and (light := lone.light_of_one()) is not None:
+        return lone, light
+    if depth < farthest < 2 * _MOST_STARS * depth:
+        shared = _Hole.of(observation, inner, 1.5, _WINGS, noise)
+        if (light := shared.light_of_several()) is not None:
+            return shared, light
+    return None if (light := lone.light_of_one()) is None else (lone, light)
+
+
 @dataclass(frozen=True, eq=False)
 class _Hole:
-    """A region about a hole. `depth` is the radius of the largest ball in it, at `centre`."""
+    """A region about a hole, whose `core` is to be completed."""
 
     region: tuple[slice, ...]
     seen: Observation
+    core: Array
     centre: Array
-    depth: float
     noise: float
 
     @classmethod
     def of(
-        cls, observation: Observation, middle: Array, box: tuple[slice, ...], noise: float
-    ) -> _Hole | None:
-        """Return ``None`` for a hole that is too wide to say anything of its middle."""
-        if min(middle.shape[-2:]) > max(*observation.psf.shape, _WIDEST_BODY):
-            return None
-        distance = ndimage.distance_transform_edt(middle)
-        depth = float(distance.max()) + 1
-        corner = np.array([side.start - 1 for side in box])
-        centre = corner + np.argwhere(distance > depth - 1.7).mean(0)
-        radius = depth + max(depth, _WINGS)
-        region = tuple(slice(max(int(at - radius), 0), int(at + radius) + 2) for at in centre)
-        start = [side.start for side in region]
-        return cls(region, observation[region], centre - start, depth, noise)
+        cls, observation: Observation, places: Array, reach: float, radius: float, noise: float
+    ) -> _Hole:
+        """The core lies within `reach` of some of the `places`, and the region within `radius`."""
+        from scipy.spatial import KDTree  # which takes a while to import
+
+        ends = zip(places.min(0) - radius, places.max(0) + radius, strict=True)
+        region = tuple(slice(max(int(low), 0), int(high) + 2) for low, high in ends)
+        seen, places = observation[region], places - [side.start for side in region]
+        assert seen.bad is not None
+        core = seen.bad.copy()
+        core[seen.bad] = KDTree(places).query(np.argwhere(seen.bad))[0] < reach
+        return cls(region, seen, core, places.mean(0), noise)
 
     @cached_property
-    def core(self) -> Array:
-        """The bad pixels near the centre; a trail that leaves it stays a hole."""
-        offsets = np.indices(self.seen.data.shape).T - self.centre
-        core: Array = self._bad & (1.5 * self.depth + 1 > np.linalg.norm(offsets, axis=-1).T)
-        return core
+    def is_star(self) -> bool:
+        """Whether a star explains the pixels about the hole as well as a body does."""
+        return self._stands_out and not self._body.beats(self._star)
 
-    def light(self) -> Array | None:
+    def light_of_one(self) -> Array | None:
         """Return the fitted source on its background, if it explains the pixels about the hole."""
-        if not self._stands_out():
+        if self.is_star:
+            return self._of_stars(self._star.light)
+        if not self._stands_out or self.seen.clipped is None:
+            return None  # nothing bounds a masked body, even from below
+        light, clipped = self._body.light, self.seen.clipped & self.core
+        is_high_enough = 2 * np.sum((light < self.seen.data)[clipped]) <= clipped.sum()
+        is_close = self._misses_rim(light) < _BODY_MISS and self._is_alone(light)
+        return self._raised(light) if is_high_enough and is_close else None
+
+    def light_of_several(self) -> Array | None:
+        """Do the same for stars whose cores have merged, if one source clearly does worse."""
+        if not self._stands_out:
             return None
-        data, clipped = self.seen.data, self.seen.clipped
+        best = simplest = self._star if self.is_star else self._body
+        for count in range(2, _MOST_STARS + 1):
+            stars = self._wings.stars(count)
+            if stars.beats(best) and not best.beats(stars):
+                best = stars
+        return None if best is simplest else self._of_stars(best.light)
+
+    @cached_property
+    def _wings(self) -> Wings:
         # A PSF is known less well, for its light, the fainter its wings are.
         error = np.sqrt(self.noise**2 + _PSF_ERROR**2 * self._height * abs(self._above))
         psf, inside = self.seen.psf_at(self.centre), ndimage.distance_transform_edt(self.core)
-        wings = Wings(data.astype(float), ~self._bad, error, psf, inside, self.centre)
-        star, body = wings.star(), wings.body()
-        is_body = body.beats(star)
-        light = body.light if is_body else star.light
-        tolerance = _BODY_MISS if is_body else _STAR_MISS * self._hidden_share(light)
-        if not self._is_explained(light, tolerance):
-            return None
-        if clipped is None:
-            return None if is_body else light  # nothing bounds a masked body, even from below
-        if 2 * np.sum((light < data)[clipped & self.core]) > np.sum(clipped & self.core):
-            return None
-        return np.where(clipped, np.maximum(light, data), light)
+        return Wings(self.seen.data.astype(float), ~self._bad, error, psf, inside, self.centre)
 
+    @cached_property
+    def _star(self) -> Explanation:
+        return self._wings.star()
+
+    @cached_property
+    def _body(self) -> Explanation:
+        return self._wings.body()
+
+    def _of_stars(self, light: Array) -> Array | None:
+        """Real stars have speckles, and may miss their rim by the share that would be lost."""
+        core = np.mean((light - self.seen.data + self._above)[self.core])
+        hidden = 1 - self._height / max(core, self._height)
+        if (
+            self.seen.clipped is None
+        ):  # with no plateau to show that it is bright, the bar is higher
+            return light if self._misses_rim(light) < hidden / 2 and self._is_alone(light) else None
+        return self._raised(light) if self._misses_rim(light) < hidden else None
+
+    def _raised(self, light: Array) -> Array:
+        assert self.seen.clipped is not None
+        return np.where(self.seen.clipped, np.maximum(light, self.seen.data), light)
+
+    @cached_property
     def _stands_out(self) -> bool:
         """Say whether the rim is so far above the noise and the clutter that a fit may succeed."""
         if not 2 * self._rim.ndim <= self._rim.sum() <= np.sum(~self._bad) / 4:
@@ -114,18 +164,14 @@ class _Hole:
         clutter = np.quantile(self._above[~self._bad], 0.4)
         return bool(self._height > max(_BRIGHT * self.noise, clutter / (3 * _CLUTTER)))
 
-    def _hidden_share(self, light: Array) -> float:
-        """Return the share of the core's light that lies above the rim's height."""
-        core = np.mean((light - self.seen.data + self._above)[self.core])
-        return float(1 - self._height / max(core, self._height))
+    def _misses_rim(self, light: Array) -> float:
+        """Return by what share of its light; a source that peaks outside the core misses it all."""
+        miss, rim = abs(light - self.seen.data)[self._rim].sum(), self._above[self._rim].sum()
+        return float(miss / rim) if self.core.flat[light.argmax()] and rim > 0 else 1.0
 
-    def _is_explained(self, light: Array, tolerance: float) -> bool:
-        miss = abs(light - self.seen.data)
-        return bool(
-            self.core.flat[light.argmax()]
-            and np.median(miss[~self._bad]) < _CLUTTER * self._height + self.noise / 2
-            and miss[self._rim].sum() < tolerance * self._above[self._rim].sum()
-        )
+    def _is_alone(self, light: Array) -> bool:
+        miss = np.median(abs(light - self.seen.data)[~self._bad])
+        return bool(miss < _CLUTTER * self._height + self.noise / 2)
 
     @cached_property
     def _rim(self) -> Array:

@@ -1,4 +1,4 @@
-"""Explain the light about a hole, by a star or by a body of the hole's own shape."""
+"""Explain the light about a hole, by stars or by a body of the hole's own shape."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,6 +70,20 @@ class Wings:
         wider = self._fitted(widened, [start], (np.r_[low, 0], np.r_[high, widest]))
         return wider if wider.beats(point) else point
 
+    def stars(self, count: int) -> Explanation:
+        """Fit points that share the hole; they start from equal parts along its length."""
+        places = np.argwhere(self.inside > 0)
+        offsets = places - places.mean(0)
+        length = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
+        parts = np.array_split(places[np.argsort(offsets @ length)], count)
+        start = np.ravel([part.mean(0) for part in parts])
+        bounds = np.tile(places.min(0) - 0.5, count), np.tile(places.max(0) + 0.5, count)
+
+        def points(coordinates: Array) -> Array:
+            return np.array([self._point(place) for place in coordinates.reshape(count, -1)])
+
+        return self._fitted(points, [start], bounds)
+
     def body(self) -> Explanation:
         """Fit the hole's shape, less a margin of free width, and with an edge of free softness."""
         depth = self.inside.max()
@@ -95,15 +109,18 @@ class Wings:
     def _fitted(
         self, source: Callable[[Array], Array], starts: list[Array], bounds: tuple[Array, Array]
     ) -> Explanation:
-        """Search the parameters of a `source`. The flux and the background follow from each set."""
+        """Search the parameters of a `source`, which gives one image or a stack of them.
+
+        Their fluxes and the background follow from each set.
+        """
         from scipy.optimize import least_squares  # which takes a while to import
 
         data, error = self.data[self.good], self.error[self.good]
 
         def light(parameters: Array) -> Array:
-            image = source(parameters)
-            flux, level = _robust_line(image[self.good], data, error)
-            return np.asarray(flux * image + level)
+            images = source(parameters).reshape(-1, self.data.size)
+            fluxes, level = _robust_fit(images[:, self.good.ravel()], data, error)
+            return np.reshape(fluxes @ images + level, self.data.shape)
 
         def pulls(parameters: Array) -> Array:
             return np.asarray((light(parameters)[self.good] - data) / error)
@@ -145,16 +162,22 @@ def _along_axes(matrices: list[Array], values: Array) -> Array:
     return values
 
 
-def _robust_line(x: Array, y: Array, error: Array) -> tuple[float, float]:
-    """Return the slope and the intercept, by reweighting towards the loss of the search."""
+def _robust_fit(terms: Array, values: Array, error: Array) -> tuple[Array, float]:
+    """Return each term's amount and the level, by reweighting towards the loss of the search.
+
+    No amount is negative, or two close stars could explain any rim by their difference.
+    """
     weight = plain = error**-2
     for _ in range(3):
-        mean_x, mean_y = weight @ x / weight.sum(), weight @ y / weight.sum()
-        lever = weight * (x - mean_x)
-        slope = lever @ y / (lever @ x + 1e-300)
-        intercept = mean_y - slope * mean_x
-        weight = plain / np.hypot(1, (slope * x + intercept - y) / error)
-    return slope, intercept
+        shares = weight / weight.sum()
+        means = terms @ shares
+        levers = weight * (terms - means[:, None])
+        normal = levers @ terms.T
+        normal += (1e-12 * abs(normal.trace()) + 1e-300) * np.eye(len(terms))  # terms may coincide
+        amounts = np.maximum(np.linalg.solve(normal, levers @ values), 0)
+        level = values @ shares - amounts @ means
+        weight = plain / np.hypot(1, (amounts @ terms + level - values) / error)
+    return amounts, level
 
 
 def _core_variance(psf: Array) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deflou.calibration.cores import with_cores
 from deflou.calibration.noise_fit import NoiseFit
 from deflou.calibration.spectrum_fit import fit_noise_with_holes, fit_spectrum
 from deflou.calibration.survey import Survey
@@ -196,7 +195,8 @@ def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator
         if fit.field.psf_error:
             error = fit.field.psf_error
             notes.append(f"The data suggest an error of about {error:.1%} in the PSF's gain.")
-    sample = likelihoods([with_cores(tile) for tile in survey.tiles(psf, grid)], noise)
+    # Hidden cores stay hidden here: once completed from the PSF, they would seem to measure it.
+    sample = likelihoods(survey.tiles(psf, grid), noise)
     prior = prior.fitted(sample, rng)
     model = BandModel(psf, survey.units.outward(noise), prior, survey.units.scale, grid)
     plan = Plan.of(survey, model, settings.data_term, rng)
