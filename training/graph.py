@@ -1,7 +1,8 @@
 """A stage as an ONNX graph in 8-bit integers, which runs up to four times faster than in floats.
 
 Tensors have their channels last, as ONNX Runtime's integer kernels want them. Its convolutions are
-declared with the channels first, between transposes that it removes.
+declared with the channels first, between transposes that it removes. Each operation is declared in
+floats, between conversions: a processor fuses the three into one in integers, and a GPU runs them.
 """
 
 from typing import NamedTuple
@@ -49,34 +50,40 @@ class Graph:
     def terms(self, tensor):
         return self.constant(tensor.scale, np.float32), self.constant(tensor.zero, np.uint8)
 
-    def quantised(self, name, key):
-        coding = self.coding(key)
-        return coding._replace(name=self.node("QuantizeLinear", name, *self.terms(coding)))
+    def quantised(self, name, coding, output=None):
+        codes = self.node("QuantizeLinear", name, *self.terms(coding), name=output)
+        return coding._replace(name=codes)
+
+    def floats(self, tensor):
+        return self.node("DequantizeLinear", tensor.name, *self.terms(tensor))
+
+    def transposed(self, tensor, order):
+        return tensor._replace(name=self.node("Transpose", tensor.name, perm=order))
 
     def convolved(self, x, layer, coding, factors=1.0):
         """`factors` multiply the output's channels."""
         weights = layer.weight.detach().numpy()
         steps = abs(weights).reshape(len(weights), -1).max(1) / _LARGEST_WEIGHT + 1e-12
         bias = 0 if layer.bias is None else layer.bias.detach().numpy()
+
+        def stored(codes, dtype, scales):
+            zeros = [self.constant(0 * scales, dtype)] if dtype == np.int8 else []
+            inputs = self.constant(np.rint(codes), dtype), self.constant(scales, np.float32)
+            return self.node("DequantizeLinear", *inputs, *zeros, axis=0)
+
         result = self.node(
-            "QLinearConv",
-            self.node("Transpose", x.name, perm=self.first),
-            *self.terms(x),
-            self.constant(np.rint(weights.T / steps).T, np.int8),
-            self.constant(steps * factors, np.float32),
-            self.constant(np.zeros(len(weights)), np.int8),
-            *self.terms(coding),
-            self.constant(np.rint(bias / steps / x.scale), np.int32),
+            "Conv",
+            self.floats(self.transposed(x, self.first)),
+            stored((weights.T / steps).T, np.int8, steps * factors),
+            stored(bias / steps / x.scale, np.int32, steps * factors * x.scale),
             strides=layer.stride,
             pads=2 * layer.padding,
         )
-        return coding._replace(name=self.node("Transpose", result, perm=self.last))
+        return self.transposed(self.quantised(result, coding), self.last)
 
     def added(self, a, b, key, name=None):
-        coding = self.coding(key)
-        inputs = (a.name, *self.terms(a), b.name, *self.terms(b), *self.terms(coding))
-        total = self.node("QLinearAdd", *inputs, name=name, domain="com.microsoft")
-        return coding._replace(name=total)
+        total = self.node("Add", self.floats(a), self.floats(b))
+        return self.quantised(total, self.coding(key), name)
 
     def spread_out(self, x, factors, channels):
         """Do as `network.spread_out` does. Along the last axis, that is a mere change of shape."""
@@ -106,14 +113,13 @@ def stage_graph(stage, ranges, reaches):
 
     inputs = [declared("features", TensorProto.FLOAT, ndim + 2)]
     inputs.append(declared("offsets", TensorProto.FLOAT, 1))
-    shown = graph.quantised("features", "features")
-    shown = shown._replace(name=graph.node("Transpose", shown.name, perm=graph.last))
+    shown = graph.transposed(graph.quantised("features", graph.coding("features")), graph.last)
     fine = through(shown, "head", "fine_in")
     entry = through(fine, "to_middle")
     if "recalled" in ranges:
         inputs.append(declared("memory", TensorProto.UINT8, ndim + 2))
         entry = graph.added(entry, graph.coding("recalled", "memory"), "with_memory")
-    entry = graph.added(entry, graph.quantised("offsets", "offsets"), "entry")
+    entry = graph.added(entry, graph.quantised("offsets", graph.coding("offsets")), "entry")
     middle = through(entry, "middle_in")
     coarse = through(middle, *trunk.descent, "from_coarse")
     rising = graph.spread_out(coarse, trunk.halves, trunk.middle_in.out_channels)
@@ -134,5 +140,4 @@ def stage_graph(stage, ranges, reaches):
         declared("kept", TensorProto.UINT8, ndim + 2),
     ]
     body = helper.make_graph(graph.nodes, "stage", inputs, outputs, graph.constants)
-    versions = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-    return helper.make_model(body, opset_imports=versions, ir_version=8)
+    return helper.make_model(body, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

@@ -25,15 +25,20 @@ def _read_stage(stage, graph):
     """The graph's convolutions come in the order of the stage's layers."""
     constants = _constants(graph)
     layers = [layer for layer in stage.modules() if hasattr(layer, "weight")]
-    nodes = [node for node in graph.node if node.op_type == "QLinearConv"]
-    scales = next(constants[node.input[0]] for node in graph.node if node.output == ["scales"])
+    makers = {node.output[0]: node for node in graph.node}
+
+    def stored(name):
+        codes, steps = (constants[x] for x in makers[name].input[:2])
+        return (codes.T * steps).T
+
+    scales = constants[makers["scales"].input[0]]
+    nodes = [node for node in graph.node if node.op_type == "Conv"]
     for layer, node in zip(layers, nodes, strict=True):
-        input_scale, codes, steps, bias = (constants[node.input[i]] for i in (1, 3, 4, 8))
-        if layer is stage.tail:
-            steps = steps * np.tile(scales, len(steps) // len(scales))
-        layer.weight.data = torch.tensor((codes.T * steps).T, dtype=torch.float32)
+        weight, bias = map(stored, node.input[1:])
+        factors = np.tile(scales, len(bias) // len(scales)) if layer is stage.tail else 1
+        layer.weight.data = torch.tensor((weight.T * factors).T, dtype=torch.float32)
         if layer.bias is not None:
-            layer.bias.data = torch.tensor(bias * steps * input_scale, dtype=torch.float32)
+            layer.bias.data = torch.tensor(bias * factors, dtype=torch.float32)
 
 
 def save_shipped(weights, ndim):
