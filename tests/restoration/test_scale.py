@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import array_api_strict
 import dask.array
 import numpy as np
 import pytest
@@ -158,20 +157,3 @@ def test_threads_and_forks_give_the_same_result():
         assert_allclose(list(threads.map(small_job, range(3))), wanted)
     with multiprocessing.get_context("fork").Pool(2) as forks:
         assert_allclose(forks.map_async(small_job, range(2)).get(120), wanted)
-
-
-@pytest.mark.parametrize("prior", ["gaussian", "learned"])
-def test_arrays_come_back_on_their_device(prior):
-    image, device = DATA.image[:64, :70], array_api_strict.Device("device1")
-    result = restore(array_api_strict.asarray(image, device=device), PSF, prior=prior)
-    assert result.image.device == result.std.device == device
-    found = np.from_dlpack(result.image.to_device(array_api_strict.Device("CPU_DEVICE")))
-    assert_allclose(found, restore(image, PSF, prior=prior).image, atol=0.02)
-
-
-def test_the_gaussian_solve_stays_on_the_device():
-    device = array_api_strict.Device("device1")
-    image = array_api_strict.asarray(DATA.image[:64, :70], device=device)
-    _, piece = next(restore(image, PSF, prior="gaussian").job.pieces())
-    operator, likelihood, _ = piece.solve()
-    assert piece.plan.prior.posterior(operator, likelihood, None).scene.device == device

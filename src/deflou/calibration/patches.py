@@ -121,7 +121,8 @@ class Units:
             pedestal = (exposure - self.exposure) * self.offset
             if values.background is not None:
                 pedestal += whole(values.background)
-            detector = Detector(exposure / self.exposure, pedestal / self._raw_scale).astype(dtype)
+            maps = exposure / self.exposure, pedestal / self._raw_scale
+            detector = Detector(*(each.astype(dtype) for each in maps))
         return Observation(data, psf, bad, variance, periodic, clipped=clipped, detector=detector)
 
     def inward(self, noise: Noise) -> Noise:

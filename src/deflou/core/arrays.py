@@ -65,11 +65,16 @@ def namespace(array: Array) -> ModuleType:
     return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
-def beside(values: Array, array: Array) -> Array:
-    """Return the NumPy `values` in the library, and on the device, of `array`."""
-    if isinstance(array, np.ndarray):
+def beside(values: Array, array: Array | None) -> Array:
+    """Move NumPy `values` to the library and the device of `array`, if there is one."""
+    if array is None or isinstance(array, np.ndarray) or on_device(values):
         return values
-    return cast(Array, namespace(array).asarray(np.ascontiguousarray(values), device=device(array)))
+    return cast(Array, namespace(array).asarray(np.array(values), device=device(array)))
+
+
+def kind_of(array: Array) -> tuple[Precision, ModuleType, object]:
+    """Return the precision, the library and the device: a key for tables that serve like arrays."""
+    return precision_of(array), namespace(array), device(array)
 
 
 def on_device(values: object) -> bool:

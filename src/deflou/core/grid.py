@@ -8,6 +8,7 @@ from math import prod
 from typing import cast
 
 import numpy as np
+from array_api_compat import device
 from numpy.typing import DTypeLike
 from scipy import fft
 
@@ -157,6 +158,10 @@ class Frame:
         """Transform `x` padded with zeros, but not the lines that are all zero."""
         if self.shape == self.grid:
             return forward(x, x.ndim)
+        if not isinstance(x, np.ndarray):
+            padded = namespace(x).zeros(self.grid, dtype=x.dtype, device=device(x))
+            padded[self.region] = x
+            return forward(padded, x.ndim)
         threads = _threads(prod(self.grid))
         for axis in reversed(range(x.ndim)):
             lines = np.zeros((*x.shape[:axis], self.grid[axis], *x.shape[axis + 1 :]), x.dtype)
@@ -167,6 +172,8 @@ class Frame:
 
     def inverse(self, modes: Array) -> Array:
         """Return the frame's part of `inverse`, without transforming the lines outside it."""
+        if not isinstance(modes, np.ndarray):
+            return self.crop(inverse(modes, self.grid))
         threads = _threads(prod(self.grid))
         for axis, n in enumerate(self.grid):
             transform = fft.irfft if axis == modes.ndim - 1 else fft.ifft

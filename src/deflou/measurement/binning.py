@@ -45,7 +45,9 @@ class Binning:
         detector = Detector(exposure, means(trust * (pedestal - noise.base)) + noise.base)
         variance = means(trust**2 if seen.variance is None else trust**2 * seen.variance)
         psf = _between_bins(seen.psf, sides)
-        binned = Observation(data, psf, if_any(bad), variance, detector=detector)
+        binned = Observation(
+            data, psf, if_any(bad), variance, device=seen.device, detector=detector
+        )
         share = _share_of_variance(original, sides)
         noise = replace(noise, variance=share * noise.variance, gain=share * noise.gain)
         return cls(Likelihood.of(binned, replace(noise, colour=White())), sides)

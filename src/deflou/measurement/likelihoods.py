@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import pi, sqrt
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import ndimage
 from scipy.special import erfcx, gammaln, ndtri, pdtr, pdtrc, xlogy
 
-from deflou.core.arrays import Array, Shape, either, thinned
+from deflou.core.arrays import Array, Shape, beside, either, host, namespace, precision_of, thinned
 from deflou.core.grid import filtered
 from deflou.measurement.noise import LEAST_RATE, Noise
 from deflou.measurement.observation import Observation
@@ -73,9 +73,10 @@ class Likelihood(ABC):
         """Return what the data hold beyond `expected`; for a saturated pixel, on average."""
         residual: Array = self.data - expected
         if self.clipped is not None:
-            std = np.sqrt(self.variance(expected)[self.clipped])
-            bound = residual[self.clipped] / std
-            residual[self.clipped] = std * sqrt(2 / pi) / erfcx(bound / sqrt(2))  # Mills's ratio
+            std = np.sqrt(host(self.variance(expected)[self.clipped]))
+            bound = host(residual[self.clipped]) / std
+            mean = std * sqrt(2 / pi) / erfcx(bound / sqrt(2))  # by Mills's ratio
+            residual[self.clipped] = beside(mean, residual)
         return residual
 
     def standardised(self, expected: Array, rng: np.random.Generator) -> Array:
@@ -88,7 +89,7 @@ class Likelihood(ABC):
         variance = self.variance(expected)
         weight = self._unless_left_out(1 / variance)
         if self.clipped is not None:
-            weight[self.clipped & (expected > self.data + SURE * np.sqrt(variance))] = 0
+            weight[self.clipped & (expected > self.data + SURE * variance**0.5)] = 0
         return weight
 
     def gradient(self, expected: Array) -> Array:
@@ -97,7 +98,7 @@ class Likelihood(ABC):
 
     def colour(self, grid: Shape) -> Array:
         """Return the noise's spectrum on a half spectrum, for a pixel variance of 1."""
-        return self.noise.spectrum(grid, self.data.dtype)
+        return self.noise.spectrum(grid, precision_of(self.data))
 
     def draw_noise(self, expected: Array, rng: np.random.Generator) -> Array:
         """Draw Gaussian noise of this variance and colour."""
@@ -128,21 +129,22 @@ class Likelihood(ABC):
     @property
     def least_variance(self) -> float:
         """A bound below the variance of every pixel."""
-        return float(self._dark_variance.min())
+        return float(namespace(self.data).min(self._dark_variance))
 
     @cached_property
     def trust(self) -> Array:
         """A weight for steps that treat all pixels alike: 1, or less where the map is high."""
-        trust = np.ones_like(self.data)
+        xp = namespace(self.data)
+        trust: Array = xp.ones_like(self.data)
         if self._is_mapped:
             stated = self.observation.variance
             if self.observation.detector is not None:
-                stated = self.variance(np.zeros_like(trust))
+                stated = self.variance(xp.zeros_like(trust))
             assert stated is not None
-            trust = np.minimum(trust, 2 * float(np.median(thinned(stated))) / stated)
+            trust = xp.minimum(trust, 2 * float(np.median(thinned(host(stated)))) / stated)
         if self.observation.psf.size == 1:  # no wings say how high a plateau rises above its level
             return self._unless_left_out(trust)
-        return trust if self.bad is None else trust * ~self.bad
+        return trust if self.bad is None else xp.where(self.bad, 0, trust)
 
     @property
     def _is_mapped(self) -> bool:
@@ -154,12 +156,15 @@ class Likelihood(ABC):
         return None if self.bad is None else either(~self.bad, self.clipped)
 
     def _unless_left_out(self, values: Array) -> Array:
-        return values if self._informative is None else values * self._informative
+        if self._informative is None:
+            return values
+        return cast(Array, namespace(values).where(self._informative, values, 0))
 
     @cached_property
     def _dark_variance(self) -> Array:
         stated = self.observation.variance
-        relative = np.ones((), self.data.dtype) if stated is None else stated
+        one = beside(np.ones((), precision_of(self.data)), self.data)
+        relative = one if stated is None else stated
         return self.noise.variance * relative / self.observation.exposure**2
 
 
@@ -167,7 +172,7 @@ class GaussianLikelihood(Likelihood):
     """Gaussian noise, white or coloured, even or following a variance map."""
 
     def variance(self, expected: Array) -> Array:
-        return np.broadcast_to(self._dark_variance, self.data.shape)
+        return cast(Array, namespace(self.data).broadcast_to(self._dark_variance, self.data.shape))
 
     def gradient(self, expected: Array) -> Array:
         return self.fixed_weight * self.residual(expected)
@@ -224,7 +229,7 @@ class PhotonLikelihood(Likelihood):
         return variance
 
     def _variance_of_raw(self, raw: Array) -> Array:
-        light = np.maximum(raw - self.noise.base, 0)
+        light: Array = namespace(raw).maximum(raw - self.noise.base, 0)
         return self._dark_variance + self.noise.gain / self.observation.exposure**2 * light
 
     def _counts_and_rate(self, expected: Array) -> tuple[Array, Array]:

@@ -1,13 +1,13 @@
 """What was measured, in one band."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import ndimage
 
-from deflou.core.arrays import Array, Precision, Region, Shape
+from deflou.core.arrays import Array, Precision, Region, Shape, beside
 from deflou.core.grid import Frame
 from deflou.core.masks import if_any
 from deflou.measurement.operators import Operator, blur_of
@@ -25,9 +25,9 @@ class Detector:
     exposure: Array
     pedestal: Array
 
-    def astype(self, dtype: DTypeLike) -> Detector:
-        """Return the same in another precision."""
-        return Detector(self.exposure.astype(dtype), self.pedestal.astype(dtype))
+    def mapped(self, function: Callable[[Array], Array]) -> Detector:
+        """Return the same with a function applied to both maps."""
+        return Detector(function(self.exposure), function(self.pedestal))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Observation:
     periodic : bool
         Whether the blur wraps around the edges.
     device : array or None
-        An array of the library, and on the device, where Fourier solves should run.
+        An array of the library, and on the device, where solvers should run.
     clipped : ndarray of bool, or None
         The bad pixels whose light is at least their value, if there are any.
     detector : Detector or None
@@ -95,26 +95,30 @@ class Observation:
 
     def astype(self, dtype: Precision) -> Observation:
         """Return the same in another precision."""
-        variance = None if self.variance is None else self.variance.astype(dtype, copy=False)
-        detector = self.detector and self.detector.astype(dtype)
-        data = self.data.astype(dtype, copy=False)
-        return replace(self, data=data, variance=variance, detector=detector)
+        return self._mapped(lambda values: values.astype(dtype, copy=False), lambda marks: marks)
+
+    def on_its_device(self) -> Observation:
+        """Return the same with its pixels on the `device`."""
+        move = partial(beside, array=self.device)
+        return self._mapped(move, move)
 
     def __getitem__(self, region: Region) -> Observation:
         """Return a part of the frame; its edges are real ones."""
-        data = self.data[region]
-        if data.shape == self.data.shape:
+        if self.data[region].shape == self.data.shape:
             return self
-        whole = self.detector
+        part = self._mapped(lambda values: values[region], lambda marks: if_any(marks[region]))
+        return replace(part, periodic=False, grid=self.grid and self.grid.cut(region))
+
+    def _mapped(
+        self, of_values: Callable[[Array], Array], of_marks: Callable[[Array], Array | None]
+    ) -> Observation:
         return replace(
             self,
-            data=data,
-            bad=None if self.bad is None else if_any(self.bad[region]),
-            variance=None if self.variance is None else self.variance[region],
-            periodic=False,
-            clipped=None if self.clipped is None else if_any(self.clipped[region]),
-            detector=whole and Detector(whole.exposure[region], whole.pedestal[region]),
-            grid=self.grid and self.grid.cut(region),
+            data=of_values(self.data),
+            bad=None if self.bad is None else of_marks(self.bad),
+            variance=None if self.variance is None else of_values(self.variance),
+            clipped=None if self.clipped is None else of_marks(self.clipped),
+            detector=self.detector and self.detector.mapped(of_values),
         )
 
 

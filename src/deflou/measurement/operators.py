@@ -4,14 +4,15 @@ A scene lies on a periodic grid. Arrays may have leading axes, such as bands, be
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
 from deflou.core import grid as fourier
-from deflou.core.arrays import Array, Precision, Shape, beside, precision_of
+from deflou.core.arrays import Array, Precision, Shape, beside, kind_of, namespace, precision_of
 from deflou.core.gains import squared, transfer
 from deflou.core.grid import Frame
 from deflou.psf import Grid
@@ -65,7 +66,7 @@ class Blur(Operator):
 
     psf: Array
     frame: Frame
-    _gains: dict[Precision, tuple[Array, Array]] = field(
+    _gains: dict[Hashable, tuple[Array, Array]] = field(
         default_factory=dict, init=False, repr=False
     )
 
@@ -76,29 +77,29 @@ class Blur(Operator):
         return fourier.inverse(self.to_modes(data), self.frame.grid)
 
     def from_modes(self, modes: Array) -> Array:
-        gain, _ = self._gain_and_conjugate(precision_of(modes))
-        modes *= beside(gain, modes)
+        gain, _ = self._gain_and_conjugate(modes)
+        modes *= gain
         return self.frame.inverse(modes)
 
     def to_modes(self, data: Array) -> Array:
-        _, conjugate = self._gain_and_conjugate(precision_of(data))
+        _, conjugate = self._gain_and_conjugate(data)
         modes = self.frame.forward(data)
-        modes *= beside(conjugate, modes)
+        modes *= conjugate
         return modes
 
     def circulant(self, grid: Shape, dtype: Precision) -> Array:
         if grid == self.frame.grid:
-            return self._gain_and_conjugate(dtype)[0]
+            return self._gain_and_conjugate(np.empty(0, dtype))[0]
         return transfer(self.psf, grid, dtype)
 
     def magnitude(self) -> Blur:
         return self if self.psf.min() >= 0 else replace(self, psf=abs(self.psf))
 
-    def _gain_and_conjugate(self, dtype: Precision) -> tuple[Array, Array]:
-        if dtype not in self._gains:
-            gain = transfer(self.psf, self.frame.grid, dtype)
-            self._gains[dtype] = gain, gain.conj()
-        return self._gains[dtype]
+    def _gain_and_conjugate(self, like: Array) -> tuple[Array, Array]:
+        if (kind := kind_of(like)) not in self._gains:
+            gain = transfer(self.psf, self.frame.grid, precision_of(like))
+            self._gains[kind] = beside(gain, like), beside(gain.conj(), like)
+        return self._gains[kind]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,20 +112,21 @@ class VaryingBlur(Operator):
     grid: Grid
     typical: Blur
     frame: Frame
-    _terms: dict[Precision, list[tuple[Array, Array]]] = field(
+    _terms: dict[Hashable, list[tuple[Array, Array]]] = field(
         default_factory=dict, init=False, repr=False
     )
 
     def forward(self, scene: Array) -> Array:
-        terms = self._terms_in(precision_of(scene))
+        terms = self._terms_for(scene)
         parts = (gain * fourier.forward(weight * scene, scene.ndim) for weight, gain in terms)
-        return self.frame.inverse(reduce(np.add, parts))
+        return self.frame.inverse(reduce(add, parts))
 
     def adjoint(self, data: Array) -> Array:
         modes, grid = self.frame.forward(data), self.frame.grid
-        terms = self._terms_in(precision_of(data))
-        parts = (weight * fourier.inverse(gain.conj() * modes, grid) for weight, gain in terms)
-        return reduce(np.add, parts)
+        terms = self._terms_for(data)
+        conjugate = namespace(data).conj
+        parts = (weight * fourier.inverse(conjugate(gain) * modes, grid) for weight, gain in terms)
+        return reduce(add, parts)
 
     def circulant(self, grid: Shape, dtype: Precision) -> Array:
         return self.typical.circulant(grid, dtype)
@@ -145,16 +147,18 @@ class VaryingBlur(Operator):
         sides = zip(self.frame.grid, self.frame.widths, strict=True)
         return self.grid.shares([np.arange(n, dtype=dtype) - before for n, (before, _) in sides])
 
-    def _terms_in(self, dtype: Precision) -> list[tuple[Array, Array]]:
+    def _terms_for(self, like: Array) -> list[tuple[Array, Array]]:
         """Return each principal PSF's weight at every pixel, and its gain."""
-        if dtype not in self._terms:
+        if (kind := kind_of(like)) not in self._terms:
+            dtype = precision_of(like)
             amounts, psfs = _principal(self.grid.nodes)
             weights = np.zeros((len(psfs), *self.frame.grid), dtype)
             for share, own in zip(self._shares(dtype), amounts.astype(dtype), strict=True):
                 weights += np.multiply.outer(own, share)
             gains = [transfer(psf, self.frame.grid, dtype) for psf in psfs]
-            self._terms[dtype] = list(zip(weights, gains, strict=True))
-        return self._terms[dtype]
+            pairs = zip(weights, gains, strict=True)
+            self._terms[kind] = [(beside(a, like), beside(b, like)) for a, b in pairs]
+        return self._terms[kind]
 
 
 def _principal(nodes: Array) -> tuple[Array, Array]:

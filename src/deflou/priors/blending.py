@@ -57,7 +57,7 @@ def feature_count(ndim: int) -> int:
 
 
 def features(
-    proposals: Proposals, surroundings: Surroundings, gains: Sequence[Array]
+    proposals: Proposals, surroundings: Surroundings, gains: Sequence[float]
 ) -> Iterator[Array]:
     """Yield the network's inputs; the planner sets a gain for each."""
     xp = namespace(proposals.height)

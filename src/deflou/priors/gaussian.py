@@ -27,9 +27,7 @@ class GaussianPrior(FieldPrior):
     def posterior(
         self, operator: Operator, likelihood: Likelihood, rng: np.random.Generator
     ) -> Posterior:
-        data = operator.frame.extend(likelihood.data)[None]
-        if likelihood.observation.device is not None:
-            data = beside(data, likelihood.observation.device)
+        data = beside(operator.frame.extend(likelihood.data)[None], likelihood.observation.device)
         mean = self.system(operator, likelihood).mean(data)[0, ...]
         return Posterior(self.with_all_photons(operator, likelihood, mean))
 

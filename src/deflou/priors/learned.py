@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from deflou.core.arrays import Array, either
+from deflou.core.arrays import Array, either, host
 from deflou.core.masks import grown
 from deflou.measurement.binning import Binning
 from deflou.measurement.likelihoods import Likelihood
@@ -87,6 +87,9 @@ class LearnedPrior(Prior):
         return replace(self, floor=floor, contrast=known, in_bins=None)
 
     def _run(self, operator: Operator, likelihood: Likelihood) -> tuple[Array, Verdict]:
+        """Iterate on the observation's device, and return to main memory."""
+        if likelihood.observation.device is not None:
+            likelihood = replace(likelihood, observation=likelihood.observation.on_its_device())
         network = Steerer(operator.frame.grid, self.contrast)
         scene = unroll(operator, likelihood, self.floor, network)
-        return scene, network.verdict
+        return host(scene), Verdict(*map(host, network.verdict))

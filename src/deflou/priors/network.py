@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from deflou.core.arrays import Array, Region, Shape
-from deflou.core.grid import ALIGNMENT, whole
+from deflou.core.arrays import Array, Region, Shape, beside, host, namespace, on_device
+from deflou.core.grid import ALIGNMENT, even_regions, whole
 from deflou.core.progress import track
 from deflou.core.threads import parallel_map, workers
 from deflou.priors.blending import Controls, Verdict, blended, feature_count, features, verdict
@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 
+# Of the other providers, some are built in without a GPU, and one calls a remote service.
+_GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
 _SLAB = 1 << 16  # pixels
-_ZERO = np.float32(128)  # the U-Nets' outputs are bytes, of which this one stands for 0
+_ZERO = 128  # the U-Nets' outputs are bytes, of which this one stands for 0
 
 
 @cache
@@ -52,7 +54,8 @@ def _session(name: str, threads: int) -> InferenceSession:
     # Idle threads would otherwise spin through the Fourier steps between two stages.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     graph = files("deflou.priors").joinpath("weights", f"{name}.onnx").read_bytes()
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    gpus = [name for name in _GPUS if name in onnxruntime.get_available_providers()]
+    return onnxruntime.InferenceSession(graph, options, providers=[*gpus, "CPUExecutionProvider"])
 
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever for a session's threads to end
@@ -71,48 +74,46 @@ class Steerer:
         if len(grid) == 3:  # and the planes twice
             padded[0] = grid[0] + -grid[0] % 4
         self._features = np.zeros((1, feature_count(len(grid)), *padded), np.float32)
-        rows = max(1, _SLAB * grid[0] // prod(grid))
-        across = whole(grid[1:])
-        self._slabs = [
-            (slice(start, min(start + rows, grid[0])), *across) for start in range(0, grid[0], rows)
-        ]
         self._stage = 0
-        self._gains: Sequence[Array] = ()
+        self._gains: Sequence[float] = ()
         self._inputs = {"features": self._features}
 
-    def plan(self, resolution: Array) -> Iterator[tuple[Sequence[Array], Array]]:
+    def plan(self, resolution: Array) -> Iterator[tuple[Sequence[float], float]]:
         inputs = {
-            "resolution": resolution.astype(np.float32)[None],
+            "resolution": host(resolution).astype(np.float32)[None],
             "log_contrast": np.array([[log(self._contrast)]], np.float32),
         }
         planner = _session(f"{len(self._grid)}d-planner", 1)
         ratios, slopes, gains, offsets = (x[0] for x in planner.run(None, inputs))
         for stage in track(range(len(ratios)), "Restoring"):
-            self._stage, self._gains = stage, gains[stage]
+            self._stage, self._gains = stage, gains[stage].tolist()
             self._inputs["offsets"] = offsets[stage]
-            yield ratios[stage], slopes[stage, 0]
+            yield ratios[stage].tolist(), float(slopes[stage, 0])
 
     def blend(self, proposals: Proposals, surroundings: Surroundings) -> tuple[Array, Array]:
         """Work on slabs that fit in a core's cache, before and after the U-Net."""
+        like = proposals.height
+        xp, slabs = namespace(like), [whole(self._grid)] if on_device(like) else self._slabs()
 
         def show(slab: Region) -> None:
             inputs = features(*_within(slab, proposals, surroundings), self._gains)
             for channel, values in zip(self._features[0], inputs, strict=True):
-                channel[slab] = values
+                channel[slab] = host(values)
 
-        parallel_map(show, self._slabs)
+        parallel_map(show, slabs)
         session = _session(f"{len(self._grid)}d-stage{self._stage}", workers())
         codes, scales, self._inputs["memory"] = session.run(None, self._inputs)
         count = len(Controls._fields)
         is_last = len(scales) > count
-        change = np.empty_like(proposals.height)
-        mobility = np.empty_like(proposals.height)
+        change, mobility = xp.empty_like(like), xp.empty_like(like)
         if is_last:
-            self.verdict = Verdict(*(np.empty_like(change) for _ in Verdict._fields))
+            self.verdict = Verdict(*(xp.empty_like(like) for _ in Verdict._fields))
 
         def apply(slab: Region) -> None:
-            pairs = zip(codes[0], scales, strict=True)
-            outputs = [(code[slab] - _ZERO) * scale for code, scale in pairs]
+            floats = (xp.astype(beside(code[slab], like), xp.float32) for code in codes[0])
+            outputs = [
+                (x - _ZERO) * scale for x, scale in zip(floats, scales.tolist(), strict=True)
+            ]
             controls = Controls(*outputs[:count])
             change[slab], mobility[slab] = blended(
                 controls, *_within(slab, proposals, surroundings)
@@ -122,8 +123,13 @@ class Steerer:
                 for target, values in zip(self.verdict, found, strict=True):
                     target[slab] = values
 
-        parallel_map(apply, self._slabs)
+        parallel_map(apply, slabs)
         return change, mobility
+
+    def _slabs(self) -> list[Region]:
+        across = self._grid[1:]
+        rows = max(1, _SLAB // prod(across))
+        return list(even_regions(self._grid, (rows, *across)))
 
 
 def _within(

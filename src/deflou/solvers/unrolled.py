@@ -10,7 +10,8 @@ makes several proposals that need only the operator and the likelihood.
 The network blends the proposals at each pixel, cleans the blend, and sets the next mobility.
 Nothing is summed over the image, so a pixel's result depends on its surroundings only.
 
-Training runs this same code on batches of PyTorch tensors, which have one more leading axis.
+The arrays may be of any library, and stay on their device. Training runs this same code on batches
+of PyTorch tensors, which have one more leading axis.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,10 +23,9 @@ from types import ModuleType
 from typing import NamedTuple, Protocol, cast
 
 import numpy as np
-from array_api_compat import device
 
 from deflou.core import grid as fourier
-from deflou.core.arrays import Array, Precision, Shape, namespace, precision_of
+from deflou.core.arrays import Array, Precision, Shape, beside, kind_of, namespace, precision_of
 from deflou.core.gains import blob, squared
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.operators import Operator
@@ -77,7 +77,7 @@ class Proposals(NamedTuple):
 class Steering(Protocol):
     """The network, for one run. Each call of `blend` is its next stage."""
 
-    def plan(self, resolution: Array) -> Iterable[tuple[Sequence[Array], Array]]:
+    def plan(self, resolution: Array) -> Iterable[tuple[Sequence[float], float]]:
         """Give each stage's ratios of noise to signal, and how they grow with frequency."""
 
     def blend(self, proposals: Proposals, surroundings: Surroundings) -> tuple[Array, Array]:
@@ -135,7 +135,7 @@ class _Fit:
         excess = abs(self._sent_back(variance - least))
         noise = xp.sqrt(least + excess + (detail / _LARGEST_CONTRAST) ** 2)
         photon = likelihood.photon
-        if np.shape(photon) == likelihood.data.shape:  # it follows an exposure map
+        if getattr(photon, "shape", ()) == likelihood.data.shape:  # it follows an exposure map
             photon = abs(self._sent_back(cast(Array, photon)))
         surroundings = Surroundings(noise, self.coverage, photon / noise)
         return scene, noise + 3 * detail, surroundings
@@ -228,11 +228,11 @@ class _WienerBank:
 
     @classmethod
     def of(cls, operator: Operator, likelihood: Likelihood) -> _WienerBank:
-        grid = operator.frame.grid
-        power = squared(operator.circulant(grid, precision_of(likelihood.data)))
+        grid, data = operator.frame.grid, likelihood.data
+        power = beside(squared(operator.circulant(grid, precision_of(data))), data)
         # What weakened the noise at some frequencies, such as resampling, may have weakened the
         # scene there too. To count on those frequencies gains nothing even where it has not.
-        colour = namespace(power).clip(likelihood.colour(grid), min=1)
+        colour = namespace(power).clip(beside(likelihood.colour(grid), data), min=1)
         return cls(operator, power, colour, _tables(grid, power))
 
     @property
@@ -246,23 +246,24 @@ class _WienerBank:
             passed = self.power / (self.power + ratio * self.colour)
             image = fourier.inverse(passed + 0j, self.grid)
             flat = xp.reshape(image, (*image.shape[: -len(self.grid)], -1))
-            samples = flat[..., self.tables.lags]
+            samples = xp.take(flat, self.tables.lags, axis=-1)
             peak = samples[..., samples.shape[-1] // 2, None]
             parts += [xp.log(peak) / 2 + 1, samples / peak]
         description: Array = xp.concat(parts, axis=-1)
         return description
 
-    def bands(self, residual: Array, ratios: Sequence[Array], slope: Array) -> list[Array]:
+    def bands(self, residual: Array, ratios: Sequence[float], slope: float) -> list[Array]:
         """Filter the residual once for each ratio. A varying blur blends its nodes' filters."""
         dtype = precision_of(residual)
         blend: list[Array] = []
         for share, blur in self.operator.local_blurs(dtype):
-            local = replace(self, operator=blur, power=squared(blur.circulant(self.grid, dtype)))
-            parts = [share * band for band in local.bands(residual, ratios, slope)]
-            blend = [np.add(*pair) for pair in zip(blend, parts, strict=True)] if blend else parts
+            power = beside(squared(blur.circulant(self.grid, dtype)), residual)
+            local, weight = replace(self, operator=blur, power=power), beside(share, residual)
+            parts = [weight * band for band in local.bands(residual, ratios, slope)]
+            blend = [a + b for a, b in zip(blend, parts, strict=True)] if blend else parts
         return blend or self._even_bands(self.operator.to_modes(residual), ratios, slope)
 
-    def _even_bands(self, modes: Array, ratios: Sequence[Array], slope: Array) -> list[Array]:
+    def _even_bands(self, modes: Array, ratios: Sequence[float], slope: float) -> list[Array]:
         shape = self.colour * namespace(self.power).exp(slope * self.tables.log_frequency)
         gains = [1 / (self.power + ratio * shape) for ratio in ratios]
         increments = [gains[0], *(bold - timid for timid, bold in pairwise(gains))]
@@ -278,7 +279,7 @@ class _Tables(NamedTuple):
 
 
 def _tables(grid: Shape, like: Array) -> _Tables:
-    return _tables_on(grid, precision_of(like), namespace(like), device(like))
+    return _tables_on(grid, *kind_of(like))
 
 
 @lru_cache(2)
