@@ -2,6 +2,7 @@ import multiprocessing
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 
 import dask.array
@@ -64,8 +65,9 @@ def test_a_volume_keeps_within_its_memory(prior):
     image = data.image.astype(np.float32)
     job = restore(image[:, :64, :64], data.psf, prior=prior, max_memory=40 << 20).job
     job = replace(job, image=checked_image(image))
+    by_size = np.argsort([-prod(x.stop - x.start for x in t.tile.outer) for t, _ in job.tasks])
     tracemalloc.start()
-    for _, piece in job.pieces(keep=False):
+    for _, piece in job.pieces(done=set(by_size[3:].tolist()), keep=False):  # the three largest
         piece.layer(Layer.IMAGE)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -13,6 +13,7 @@ from deflou.measurement.observation import margins
 from deflou.measurement.operators import Operator
 from deflou.priors.field import FieldPrior
 from deflou.priors.prior import Posterior
+from deflou.solvers.local_variance import local_std
 
 _SIDES = {1: 4097, 2: 129, 3: 33}  # of a frame whose middle knows nothing of its edges
 _LEAK = 0.1  # edges leave at least this share of the noise in the residual, at any frequency
@@ -36,7 +37,10 @@ class GaussianPrior(FieldPrior):
     ) -> Array:
         """In an even, complete frame it depends on the distance from the edges alone."""
         observation = likelihood.observation
-        if observation.periodic or observation.bad is not None or not likelihood.is_even:
+        if observation.bad is not None or not likelihood.is_even:
+            std = local_std(self.system(operator, likelihood), operator.frame, rng)
+            return operator.frame.extend(std)
+        if observation.periodic:
             return self.system(operator, likelihood).std(rng)[0, ...]
         shape = observation.data.shape
         sides = (max(_SIDES[len(shape)], 4 * width + 1) for width in margins(observation.psf))

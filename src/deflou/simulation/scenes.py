@@ -32,7 +32,7 @@ def shapes(shape: Shape, rng: np.random.Generator) -> Array:
         cover = np.clip((1 - distance) * axes.mean() + 0.5, 0, 1)
         grey = rng.uniform(20, 235) + rng.normal() * shading[region]
         image[region] += cover * (grey - image[region])
-    return image
+    return image.clip(min=0)
 
 
 def points(shape: Shape, fluxes: Array, rng: np.random.Generator) -> Array:

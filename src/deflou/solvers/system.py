@@ -26,7 +26,7 @@ from deflou.measurement.operators import Operator
 from deflou.solvers.conjugate import conjugate_gradients
 
 TOLERANCE = 3e-4  # of chi-square per pixel with excess noise, gained in one iteration
-_STD_SAMPLES = 12
+STD_SAMPLES = 12
 _HOLDING_ROUNDS = 2
 
 
@@ -243,20 +243,29 @@ class System:
             error += self.apply(self.gain, self.completion_error(rng, tolerance))
         return error
 
-    def std(self, rng: np.random.Generator, samples: int = _STD_SAMPLES) -> Array:
+    def std(self, rng: np.random.Generator, samples: int = STD_SAMPLES) -> Array:
         """Return the posterior standard deviation; only the excess noise's share is sampled."""
-        stationary = spectral_mean(np.einsum("mm...->m...", self.covariance), self.grid)
-        variance = np.empty((len(self.prior), *self.grid), self.noise.dtype)
-        variance.T[...] = stationary
+        variance = self.excess_variance(rng, samples)
+        variance.T[...] += self.stationary_variance
+        return np.sqrt(variance)
+
+    @property
+    def stationary_variance(self) -> Array:
+        """Each component's posterior variance, were there no excess noise."""
+        return spectral_mean(np.einsum("mm...->m...", self.covariance), self.grid)
+
+    def excess_variance(self, rng: np.random.Generator, samples: int) -> Array:
+        """Return what the excess noise adds to it at each pixel, as the mean of some draws."""
+        variance = np.zeros((len(self.prior), *self.grid), self.noise.dtype)
         if self.excess is None:
-            return np.sqrt(variance)
+            return variance
         seen = np.isfinite(self.excess).any(0)
         for _ in track(range(samples), "Error bars"):
             error = self.apply(self.gain, self.completion_error(rng, 3 * TOLERANCE))
             # The seen pixels fix each level, but the solve is slowest to find that.
             level = np.median(error[:, seen], 1) if seen.any() else 0
             variance += (error.T - level).T ** 2 / samples
-        return np.sqrt(variance)
+        return variance
 
 
 def split_noise(
