@@ -45,6 +45,7 @@ CALLS = {
 }
 COMMANDS = {
     "restore to TIFF": f"restore x.tif --psf {PSF} -o out.tif",
+    "restore to FITS": f"restore x.tif --psf {PSF} -o out.fits",
     "restore a JPEG, blind": "restore x.jpg --psf blind -o out.jpg --clip",
     "combine, of 3": f"combine frames.npy --psf {PSF} -o out.tif",
     "select": f"select x.tif --psf {PSF} --boundary periodic --prior powerlaw --prior white",

@@ -41,7 +41,7 @@ def fitted(
     if only_new:
         new = points[np.isinf(points.flux_std)]
         moving = nearest_among(new, points, field.stamps.radii, 1)[:, 0] >= 0
-    for _ in range(_MOST_STEPS):
+    for step in range(_MOST_STEPS):
         if not moving.any():
             break
         neighbours = _neighbours(points, field.stamps.radii)
@@ -52,6 +52,8 @@ def fitted(
         field.change(new, 1)
         points = Points.joined([points[~moving], new])
         moving = np.r_[np.zeros(len(points) - len(new), bool), _change(old, new) > _SETTLED]
+        if step:  # no further step makes a point of what is this wide, and it never settles
+            moving &= (points.variance < np.maximum(field.stamps.variances, 1)).all(1)
         lost = (points.flux <= 0) | _are_doubles(points, field.stamps)
         field.change(points[lost], -1)
         points, moving = points[~lost], moving[~lost]

@@ -13,7 +13,9 @@ from deflou.measurement.likelihoods import Likelihood
 from deflou.points.records import Points
 from deflou.points.stamps import Stamps, taps
 
-_CHUNK = 1 << 16  # pixels
+_CHUNK = 1 << 15  # pixels
+_RIDGE = (2.0, 4.0)  # standard deviations of the PSF, at which a ridge keeps half its height
+_STRAIGHT = 0.8  # the cosine of the largest bend of a ridge
 _PSF_ERROR = 0.02  # the share of a source's light below which no companion is looked for
 
 
@@ -97,7 +99,7 @@ class StarField:
             beside = np.clip(places + step - 1, 0, np.subtract(response.shape, 1))
             highest = heights >= response[tuple(beside.T)]
             places, heights = places[highest], heights[highest]
-        return places
+        return places[~_on_ridges(response, places, np.sqrt(self.stamps.variances))]
 
     @cached_property
     def correlation(self) -> float:
@@ -110,3 +112,18 @@ class StarField:
     def _padded(self, values: Array) -> Array:
         widths = np.c_[self.stamps.radii, self.stamps.radii]
         return np.pad(values, widths, "wrap" if self.observation.periodic else "constant").ravel()
+
+
+def _on_ridges(response: Array, places: Array, widths: Array) -> Array:
+    """Mark the peaks whose response runs on to both sides, as along an edge or a filament."""
+    box = np.array(list(np.ndindex((5,) * response.ndim))) - 2
+    directions = box[abs(box).max(1) == 2].astype(float)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    half = response[tuple(places.T)] / 2
+    runs_on = np.ones((len(directions), len(places)), bool)
+    for marks, direction in zip(runs_on, directions, strict=True):
+        for distance in _RIDGE:
+            further = places + distance * widths * direction
+            marks &= ndimage.map_coordinates(response, further.T, order=1) > half
+    opposite = directions @ directions.T < -_STRAIGHT
+    return np.asarray((runs_on & (opposite @ runs_on)).any(0))
