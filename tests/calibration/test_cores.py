@@ -40,9 +40,19 @@ def test_two_stars_that_share_a_plateau_keep_their_light_and_the_psf_its_width(a
     assert not any("narrowed" in note for note in result.notes)
 
 
-def test_three_stars_in_a_row_are_completed():
-    light = star_image((64, 64), [(31.5 + n, 31 + 7 * n, 1e7, 3) for n in (-1, 0, 1)])
+@pytest.mark.parametrize(
+    "places", [[(30, 24), (31, 31), (33, 38)], [(27, 27), (34, 29), (28, 35), (36, 37)]]
+)
+def test_a_row_or_a_knot_of_stars_is_completed(places):
+    light = star_image((64, 64), [(y + 0.3, x + 0.2, 1e7, 3) for y, x in places])
     assert_allclose(np.sum(completed(light, star_psf(3), 1e4).data - SKY), light.sum(), rtol=0.03)
+
+
+def test_a_pair_with_a_bleed_trail_keeps_its_light():
+    light = star_image((72, 72), [(35.2, 33.4, 2e7, 3.2), (39, 38.8, 6e6, 3.2)])
+    frame = np.minimum(np.random.default_rng(0).poisson(light + SKY), 1e4)
+    frame[10:62, 32:35] = 1e4
+    assert_allclose(np.sum(restore(frame, star_psf(3.2)).image - SKY), light.sum(), rtol=0.03)
 
 
 @pytest.mark.parametrize("seed", range(4))

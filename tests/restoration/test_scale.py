@@ -137,7 +137,8 @@ def test_the_command_line_uses_a_cluster(command, cluster):
 @pytest.mark.xdist_group("cluster")
 @pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_a_worker_may_die_mid_run(cluster):
-    lazy = restore(dask.array.from_array(DATA.image, 400), PSF, prior="learned").image
+    strip = np.tile(DATA.image[:80], 3)
+    lazy = restore(dask.array.from_array(strip, 400), PSF, prior="learned").image
     running = cluster.persist(lazy)
     tiles = cluster.futures_of(running)
     with cluster.as_current():

@@ -19,7 +19,8 @@ from deflou.measurement.observation import Observation
 _BRIGHT = 12.0  # noise deviations by which a hole's rim must stand above its surroundings
 _SURROUNDINGS = 15  # the side of the box that counts as those
 _WIDEST_BODY = 40  # pixels; a star's hole may be as wide as the PSF
-_MOST_STARS = 3  # that share a hole
+_TRAIL = 2.5  # the depth of a core from which a bleed trail is clearly thinner
+_MOST_STARS = 4  # that share a hole
 _WINGS = 6  # pixels beyond the hole that are fitted, at least
 _PSF_ERROR = 0.03  # the share of its light by which the rim is not trusted
 _CLUTTER = 0.05  # of the rim's height; amid more light of other shapes, the prior does better
@@ -61,8 +62,9 @@ def _completed(
     distance = ndimage.distance_transform_edt(middle)
     depth = float(distance.max()) + 1
     centre = corner + np.argwhere(distance > depth - 1.7).mean(0)
-    inner = corner + np.argwhere(middle)
-    # One source has the pixels near the centre; a trail that leaves them stays a hole.
+    # A trail that leaves the core stays a hole.
+    thick = ndimage.binary_opening(middle) if distance.max() > _TRAIL else middle
+    inner = corner + np.argwhere(thick)
     reach = 1.5 * depth + 1
     lone = _Hole.of(observation, centre[None], reach, depth + max(depth, _WINGS), noise)
     farthest = np.linalg.norm(inner - centre, axis=1).max()
@@ -125,6 +127,8 @@ class _Hole:
             stars = self._wings.stars(count)
             if stars.beats(best) and not best.beats(stars):
                 best = stars
+            elif best is not simplest:
+                break
         return None if best is simplest else self._of_stars(best.light)
 
     @cached_property

@@ -71,11 +71,14 @@ class Wings:
         return wider if wider.beats(point) else point
 
     def stars(self, count: int) -> Explanation:
-        """Fit points that share the hole; they start from equal parts along its length."""
+        """Fit points that share the hole. Its largest part is halved until each has a start."""
         places = np.argwhere(self.inside > 0)
-        offsets = places - places.mean(0)
-        length = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
-        parts = np.array_split(places[np.argsort(offsets @ length)], count)
+        parts = [places]
+        while len(parts) < count:
+            *parts, largest = sorted(parts, key=len)
+            offsets = largest - largest.mean(0)
+            length = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
+            parts += np.array_split(largest[np.argsort(offsets @ length)], 2)
         start = np.ravel([part.mean(0) for part in parts])
         bounds = np.tile(places.min(0) - 0.5, count), np.tile(places.max(0) + 0.5, count)
 
