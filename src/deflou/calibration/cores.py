@@ -111,10 +111,10 @@ class _Hole:
         """Return the fitted source on its background, if it explains the pixels about the hole."""
         if self.is_star:
             return self._of_stars(self._star.light)
-        if not self._stands_out or self.seen.clipped is None:
+        if not self._stands_out or not self._plateau.any():
             return None  # nothing bounds a masked body, even from below
-        light, clipped = self._body.light, self.seen.clipped & self.core
-        is_high_enough = 2 * np.sum((light < self.seen.data)[clipped]) <= clipped.sum()
+        light = self._body.light
+        is_high_enough = np.mean((light < self.seen.data)[self._plateau]) <= 0.5
         is_close = self._misses_rim(light) < _BODY_MISS and self._is_alone(light)
         return self._raised(light) if is_high_enough and is_close else None
 
@@ -150,15 +150,18 @@ class _Hole:
         """Real stars have speckles, and may miss their rim by the share that would be lost."""
         core = np.mean((light - self.seen.data + self._above)[self.core])
         hidden = 1 - self._height / max(core, self._height)
-        if (
-            self.seen.clipped is None
-        ):  # with no plateau to show that it is bright, the bar is higher
+        if not self._plateau.any():  # nothing then shows that it is bright, so the bar is higher
             return light if self._misses_rim(light) < hidden / 2 and self._is_alone(light) else None
         return self._raised(light) if self._misses_rim(light) < hidden else None
 
     def _raised(self, light: Array) -> Array:
-        assert self.seen.clipped is not None
-        return np.where(self.seen.clipped, np.maximum(light, self.seen.data), light)
+        return np.where(self._plateau, np.maximum(light, self.seen.data), light)
+
+    @cached_property
+    def _plateau(self) -> Array:
+        """The clipped pixels of the core."""
+        clipped = self.seen.clipped
+        return np.zeros_like(self.core) if clipped is None else clipped & self.core
 
     @cached_property
     def _stands_out(self) -> bool:

@@ -111,9 +111,8 @@ class Steerer:
 
         def apply(slab: Region) -> None:
             floats = (xp.astype(beside(code[slab], like), xp.float32) for code in codes[0])
-            outputs = [
-                (x - _ZERO) * scale for x, scale in zip(floats, scales.tolist(), strict=True)
-            ]
+            pairs = zip(floats, scales.tolist(), strict=True)
+            outputs = [(code - _ZERO) * scale for code, scale in pairs]
             controls = Controls(*outputs[:count])
             change[slab], mobility[slab] = blended(
                 controls, *_within(slab, proposals, surroundings)
