@@ -116,6 +116,12 @@ def thinned(values: Array, most: int = 1 << 16) -> Array:
     return values.flat[::stride]
 
 
+def ranked_groups(values: Array, first: float, growth: float) -> list[Array]:
+    """Group the indices from the largest value down. The groups grow, as large values are rare."""
+    cuts = first * growth ** np.arange(64)
+    return np.split(np.argsort(-values), cuts[cuts < 0.7 * len(values)].astype(int))
+
+
 def either(a: Array | None, b: Array | None) -> Array | None:
     """Return the union of two masks, where ``None`` marks no pixel."""
     if a is None or b is None:

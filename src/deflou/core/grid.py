@@ -12,7 +12,7 @@ from array_api_compat import device
 from numpy.typing import DTypeLike
 from scipy import fft
 
-from deflou.core.arrays import Array, Index, Region, Shape, namespace
+from deflou.core.arrays import Array, Index, Region, Shape, namespace, result_type
 from deflou.core.threads import workers
 
 Frequencies = tuple[Array, ...]
@@ -49,6 +49,17 @@ def even_regions(shape: Shape, largest: Shape) -> Iterator[Region]:
 def along(axis: int, part: int | slice) -> Index:
     """Return the index that takes `part` of one axis, and all of those before it."""
     return (*[slice(None)] * axis, part)
+
+
+def box_means(values: Array, sides: Shape) -> Array:
+    """Average over boxes. Where one sticks out of the frame, the missing pixels count as 0."""
+    for axis, side in enumerate(sides):
+        total = values[along(axis, slice(0, None, side))].astype(result_type(values.dtype))
+        for first in range(1, side):
+            part = values[along(axis, slice(first, None, side))]
+            total[along(axis, slice(part.shape[axis]))] += part
+        values = total
+    return values / prod(sides)
 
 
 def stretched(values: Array, shape: Shape) -> Array:

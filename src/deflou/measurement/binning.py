@@ -8,7 +8,7 @@ import numpy as np
 from deflou.core.arrays import Array, Shape
 from deflou.core.filling import smooth_fill
 from deflou.core.gains import squared, transfer
-from deflou.core.grid import Frame, along, spectral_mean
+from deflou.core.grid import Frame, box_means, spectral_mean
 from deflou.core.masks import if_any
 from deflou.core.splines import sampled
 from deflou.measurement.likelihoods import Likelihood
@@ -30,12 +30,12 @@ class Binning:
     def of(cls, original: Likelihood, sides: Shape) -> Binning | None:
         """Return ``None`` if no bin is good; at least half of its pixels must be."""
         seen, noise, trust = original.observation, original.noise, original.trust
-        bad = _means(np.sign(trust), sides) < 0.5
+        bad = box_means(np.sign(trust), sides) < 0.5
         if bad.all():
             return None
 
         def means(values: Array) -> Array:
-            found = _means(values, sides)
+            found = box_means(values, sides)
             return smooth_fill(found, bad) if bad.any() else found
 
         # The raw values are averaged, so that photons stay photons.
@@ -64,17 +64,6 @@ class Binning:
             pixels = np.arange(frame.grid[axis]) - frame.region[axis].start
             places.append((pixels + 0.5) / side - 0.5 + self.operator.frame.region[axis].start)
         return sampled(scene, places)
-
-
-def _means(values: Array, sides: Shape) -> Array:
-    """Where a box sticks out of the frame, the missing pixels count as 0."""
-    for axis, side in enumerate(sides):
-        total = values[along(axis, slice(0, None, side))].copy()
-        for first in range(1, side):
-            part = values[along(axis, slice(first, None, side))]
-            total[along(axis, slice(part.shape[axis]))] += part
-        values = total
-    return values / prod(sides)
 
 
 def _between_bins(psf: Array, sides: Shape) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from deflou.core.arrays import Array, Shape
+from deflou.core.grid import box_means, whole
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.observation import Observation
 
@@ -34,19 +35,12 @@ def busiest(sample: Sequence[Likelihood], largest: Shape) -> Iterator[Likelihood
 
 def _interest(tile: Likelihood, cell: Array, cells_in_crop: Array) -> Array:
     """Score the crop about each cell by its detail, which a few bright cells do not decide."""
-    cells = _binned(tile.data, cell)
+    covered = whole(tuple(tile.data.shape // cell * cell))
+    cells = box_means(tile.data[covered], tuple(cell))
     detail = np.sqrt(abs(cells - ndimage.uniform_filter(cells, 3)))
     if tile.bad is not None:
-        detail *= 1 - _binned(tile.bad, cell)
+        detail *= 1 - box_means(tile.bad[covered], tuple(cell))
     return np.asarray(ndimage.uniform_filter(detail + 1e-12, cells_in_crop, mode="constant"))
-
-
-def _binned(values: Array, cell: Array) -> Array:
-    for axis, size in enumerate(cell):
-        starts = np.arange(0, values.shape[axis] // size * size, size)
-        covered = values.take(np.arange(starts[-1] + size), axis)
-        values = np.add.reduceat(covered, starts, axis, float) / size
-    return values
 
 
 def _with_near_psf(crop: Observation) -> Observation:

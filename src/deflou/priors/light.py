@@ -6,7 +6,7 @@ from math import pi, sqrt
 import numpy as np
 from scipy import ndimage
 
-from deflou.core.arrays import Array, thinned
+from deflou.core.arrays import Array, ranked_groups, thinned
 
 _DARKEST = 0.02  # the share of the pixels that lie below the floor
 _SIDES = {1: 9, 2: 3, 3: 3}  # of a box that averages about ten pixels or more
@@ -33,10 +33,7 @@ def std_by_light(found: Array, error: Array, seen: Array, scene: Array) -> Array
     """Carry the errors made on the `seen` pixels of `found` over to like pixels of `scene`."""
     light = _light(found)[seen]
     squares = error[seen] ** 2
-    # Groups of pixels grow from the brightest down, as the bright ones are rare.
-    order = np.argsort(-light)
-    cuts = 24 * 1.6 ** np.arange(64)
-    groups = np.split(order, cuts[cuts < 0.7 * len(order)].astype(int))[::-1]
+    groups = ranked_groups(light, 24, 1.6)[::-1]
     levels = np.array([light[group].mean() for group in groups])
     variances = np.array([squares[group].mean() for group in groups])
     stds = np.sqrt(np.maximum.accumulate(variances))

@@ -74,6 +74,8 @@ class Steerer:
         if len(grid) == 3:  # and the planes twice
             padded[0] = grid[0] + -grid[0] % 4
         self._features = np.zeros((1, feature_count(len(grid)), *padded), np.float32)
+        rows = max(1, _SLAB // prod(grid[1:]))
+        self._slabs = list(even_regions(grid, (rows, *grid[1:])))
         self._stage = 0
         self._gains: Sequence[float] = ()
         self._inputs = {"features": self._features}
@@ -93,7 +95,7 @@ class Steerer:
     def blend(self, proposals: Proposals, surroundings: Surroundings) -> tuple[Array, Array]:
         """Work on slabs that fit in a core's cache, before and after the U-Net."""
         like = proposals.height
-        xp, slabs = namespace(like), [whole(self._grid)] if on_device(like) else self._slabs()
+        xp, slabs = namespace(like), [whole(self._grid)] if on_device(like) else self._slabs
 
         def show(slab: Region) -> None:
             inputs = features(*_within(slab, proposals, surroundings), self._gains)
@@ -124,11 +126,6 @@ class Steerer:
 
         parallel_map(apply, slabs)
         return change, mobility
-
-    def _slabs(self) -> list[Region]:
-        across = self._grid[1:]
-        rows = max(1, _SLAB // prod(across))
-        return list(even_regions(self._grid, (rows, *across)))
 
 
 def _within(

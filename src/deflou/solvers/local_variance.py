@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from deflou.core.arrays import Array
+from deflou.core.arrays import Array, ranked_groups
 from deflou.core.gains import blob, squared
 from deflou.core.grid import (
     Frame,
@@ -39,9 +39,7 @@ def local_std(system: System, frame: Frame, rng: np.random.Generator) -> Array:
     shape = frame.crop(np.maximum(sum(_excess_variances(system)), 0)).ravel()
     draws = min(-(-_ERRORS // shape.size), STD_SAMPLES)
     drawn = frame.crop(system.excess_variance(rng, draws)).ravel()
-    order = np.argsort(-shape)
-    cuts = (_GROUP / draws * 2.0 ** np.arange(40)).astype(int)
-    for group in np.split(order, cuts[cuts < 0.7 * shape.size]):
+    for group in ranked_groups(shape, _GROUP / draws, 2.0):
         shape[group] *= drawn[group].sum() / (shape[group].sum() + 1e-12 * stationary)
     return np.sqrt(stationary + shape).reshape(frame.shape)
 
