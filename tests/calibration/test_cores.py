@@ -48,6 +48,27 @@ def test_a_row_or_a_knot_of_stars_is_completed(places):
     assert_allclose(np.sum(completed(light, star_psf(3), 1e4).data - SKY), light.sum(), rtol=0.03)
 
 
+@pytest.mark.parametrize(
+    "psf", [star_psf(3.2), Gaussian(3.2).array((64, 64))], ids=["wide", "steep"]
+)
+@pytest.mark.parametrize("apart", [3, 4, 5])
+def test_a_close_pair_under_a_round_plateau_keeps_its_light(psf, apart):
+    scene = np.zeros((64, 64))
+    scene[32, [30, 30 + apart]] = 1e7
+    light = signal.fftconvolve(scene, psf, "same")
+    assert_allclose(np.sum(completed(light, psf, 2e4).data - SKY), light.sum(), rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("apart", "least", "most"), [(0, 0.97, 1.03), (4, 0.5, 1.5), (7, 0.5, 1.5)]
+)
+def test_blended_lines_are_not_taken_for_one_of_many_times_their_light(apart, least, most):
+    psf, scene = Gaussian(3.2).array((60,)), np.zeros(400)
+    np.add.at(scene, [200, 200 + apart], 2e6)
+    light = signal.fftconvolve(scene, psf, "same")
+    assert least < np.sum(completed(light, psf, 2e4).data - SKY) / light.sum() < most
+
+
 def test_a_pair_with_a_bleed_trail_keeps_its_light():
     light = star_image((72, 72), [(35.2, 33.4, 2e7, 3.2), (39, 38.8, 6e6, 3.2)])
     frame = np.minimum(np.random.default_rng(0).poisson(light + SKY), 1e4)

@@ -25,6 +25,7 @@ _WINGS = 6  # pixels beyond the hole that are fitted, at least
 _PSF_ERROR = 0.03  # the share of its light by which the rim is not trusted
 _CLUTTER = 0.05  # of the rim's height; amid more light of other shapes, the prior does better
 _BODY_MISS = 0.15  # of the rim's light; a body that misses it by more has the wrong edge and height
+_LIKE_FIT = 3.0  # nats; chance alone parts two fits by less
 #: The error of a completed core's light, as stars and bodies show it if clipped on purpose.
 CORE_ERROR = 0.2
 
@@ -67,14 +68,17 @@ def _completed(
     inner = corner + np.argwhere(thick)
     reach = 1.5 * depth + 1
     lone = _Hole.of(observation, centre[None], reach, depth + max(depth, _WINGS), noise)
+    if middle.ndim == 1:
+        return None if (light := lone.light_of_lines()) is None else (lone, light)
     farthest = np.linalg.norm(inner - centre, axis=1).max()
-    if farthest < reach and lone.is_star and (light := lone.light_of_one()) is not None:
-        return lone, light
-    if depth < farthest < 2 * _MOST_STARS * depth:
+    light = lone.light_of_one()
+    is_settled = light is not None and lone.is_point and farthest < reach
+    if not is_settled and farthest < 2 * _MOST_STARS * depth:
         shared = _Hole.of(observation, inner, 1.5, _WINGS, noise)
-        if (light := shared.light_of_several()) is not None:
-            return shared, light
-    return None if (light := lone.light_of_one()) is None else (lone, light)
+        most = _MOST_STARS if farthest > depth else 2  # a ring of stars could mimic any round body
+        if (lights := shared.light_of_several(most)) is not None:
+            return shared, lights
+    return None if light is None else (lone, light)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,29 +111,44 @@ class _Hole:
         """Whether a star explains the pixels about the hole as well as a body does."""
         return self._stands_out and not self._body.beats(self._star)
 
+    @property
+    def is_point(self) -> bool:
+        """Whether that star needed no widening, which a close pair would."""
+        return self.is_star and self._star is self._wings.point
+
     def light_of_one(self) -> Array | None:
         """Return the fitted source on its background, if it explains the pixels about the hole."""
-        if self.is_star:
-            return self._of_stars(self._star.light)
-        if not self._stands_out or not self._plateau.any():
-            return None  # nothing bounds a masked body, even from below
-        light = self._body.light
-        is_high_enough = np.mean((light < self.seen.data)[self._plateau]) <= 0.5
-        is_close = self._misses_rim(light) < _BODY_MISS and self._is_alone(light)
-        return self._raised(light) if is_high_enough and is_close else None
+        if not self._stands_out:
+            return None
+        return self._of_stars(self._star.light) if self.is_star else self._of_body()
 
-    def light_of_several(self) -> Array | None:
+    def light_of_several(self, most: int) -> Array | None:
         """Do the same for stars whose cores have merged, if one source clearly does worse."""
         if not self._stands_out:
             return None
         best = simplest = self._star if self.is_star else self._body
-        for count in range(2, _MOST_STARS + 1):
+        for count in range(2, most + 1):
             stars = self._wings.stars(count)
             if stars.beats(best) and not best.beats(stars):
                 best = stars
             elif best is not simplest:
                 break
         return None if best is simplest else self._of_stars(best.light)
+
+    def light_of_lines(self) -> Array | None:
+        """Do the same for a signal. Unless one sharp line fits, take the least light that does.
+
+        Its hole has no outline, and its sides may fit a wide line as well as a far fainter pair.
+        """
+        if not self._stands_out:
+            return None
+        rivals = [self._wings.point, self._star, self._body, self._wings.stars(2)]
+        bar = min(each.misfits[0] for each in rivals) + _LIKE_FIT
+        fitting = [each for each in rivals if each.misfits[0] < bar]
+        if fitting[0] is self._wings.point:
+            return self._of_stars(fitting[0].light)
+        faintest = min(fitting, key=lambda each: each.light[self.core].sum())
+        return self._of_body() if faintest is self._body else self._of_stars(faintest.light)
 
     @cached_property
     def _wings(self) -> Wings:
@@ -153,6 +172,14 @@ class _Hole:
         if not self._plateau.any():  # nothing then shows that it is bright, so the bar is higher
             return light if self._misses_rim(light) < hidden / 2 and self._is_alone(light) else None
         return self._raised(light) if self._misses_rim(light) < hidden else None
+
+    def _of_body(self) -> Array | None:
+        if not self._plateau.any():
+            return None  # nothing bounds a masked body, even from below
+        light = self._body.light
+        is_high_enough = np.mean((light < self.seen.data)[self._plateau]) <= 0.5
+        is_close = self._misses_rim(light) < _BODY_MISS and self._is_alone(light)
+        return self._raised(light) if is_high_enough and is_close else None
 
     def _raised(self, light: Array) -> Array:
         return np.where(self._plateau, np.maximum(light, self.seen.data), light)

@@ -20,6 +20,7 @@ from deflou.measurement.observation import brightest_plane
 _WIDENING = 0.5  # of the PSF's variance: a source up to this wide is compact
 _CLEARLY = 1.5  # the ratio of two misfits
 _KNEE = 3e-4  # the share of the PSF's peak below which its stretch is linear
+_PAIR_SPREADS = (1.0, 0.6, 0.3)  # a pair may lie far closer together than its plateau's halves
 # A body's fit starts from the best pair of these, which are shares of its depth and of its square.
 _MARGINS = (0.05, 0.12, 0.25, 0.5, 0.8)
 _VARIANCES = (0.001, 0.02, 0.12, 0.4)
@@ -54,14 +55,18 @@ class Wings:
     inside: Array
     centre: Array
 
+    @cached_property
+    def point(self) -> Explanation:
+        """The fit of one point."""
+        return self._fitted(self._point, [self.centre], self._near_centre)
+
     def star(self) -> Explanation:
-        """Fit a point, and widen it a little only if that fits clearly better.
+        """Widen the point only if that fits clearly better.
 
         Far wings look alike for any small source, so a free width would follow their errors.
         """
-        depth, widest = self.inside.max(), _WIDENING * _core_variance(self.psf)
-        low, high = self.centre - depth, self.centre + depth
-        point = self._fitted(self._point, [self.centre], (low, high))
+        point, (low, high) = self.point, self._near_centre
+        widest = _WIDENING * _core_variance(self.psf)
 
         def widened(shape: Array) -> Array:
             return _softened(self._point(shape[:-1]), shape[-1])
@@ -79,13 +84,16 @@ class Wings:
             offsets = largest - largest.mean(0)
             length = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
             parts += np.array_split(largest[np.argsort(offsets @ length)], 2)
-        start = np.ravel([part.mean(0) for part in parts])
+        middle = places.mean(0)
+        spread = np.array([part.mean(0) for part in parts]) - middle
+        shares = _PAIR_SPREADS if count == 2 else (1.0,)
+        starts = [np.ravel(middle + share * spread) for share in shares]
         bounds = np.tile(places.min(0) - 0.5, count), np.tile(places.max(0) + 0.5, count)
 
         def points(coordinates: Array) -> Array:
             return np.array([self._point(place) for place in coordinates.reshape(count, -1)])
 
-        return self._fitted(points, [start], bounds)
+        return self._fitted(points, starts, bounds)
 
     def body(self) -> Explanation:
         """Fit the hole's shape, less a margin of free width, and with an edge of free softness."""
@@ -133,6 +141,11 @@ class Wings:
         fit = least_squares(pulls, start, bounds=bounds, loss="soft_l1", ftol=1e-3, max_nfev=20)
         misfits = np.array([fit.cost, abs(fit.fun[self._near]).sum()])
         return Explanation(light(fit.x), misfits, fit.x)
+
+    @property
+    def _near_centre(self) -> tuple[Array, Array]:
+        depth = self.inside.max()
+        return self.centre - depth, self.centre + depth
 
     @cached_property
     def _near(self) -> Array:
