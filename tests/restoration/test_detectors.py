@@ -6,6 +6,7 @@ from scipy import ndimage
 
 import deflou
 from deflou import InputError, restore, simulate
+from deflou.calibration import spectrum_fit
 from deflou.psf import Gaussian
 
 PSF = Gaussian(3.5)
@@ -190,3 +191,15 @@ def test_exposure_and_background_are_taken_out():
     assert_allclose(np.nanstd(result.residual / result.noise_std), 1, atol=0.1)
     with pytest.raises(InputError, match="exposure has negative"):
         restore(counts, PSF, exposure=-exposure)
+
+
+@pytest.mark.parametrize("scattered", [False, True])
+def test_holes_are_drawn_only_if_the_noise_must_be_fitted_among_them(monkeypatch, scattered):
+    drawn, draw = [], spectrum_fit._completed
+    monkeypatch.setattr(spectrum_fit, "_completed", lambda *x: drawn.append(x) or draw(*x))
+    data = simulate((96, 96), PSF, noise_std=2)
+    mask = np.random.default_rng(0).random((96, 96)) < 0.1
+    if not scattered:
+        mask[32:] = False
+    assert_allclose(restore(data.image, PSF, mask=mask).noise_std.mean(), 2, rtol=0.05)
+    assert bool(drawn) == scattered

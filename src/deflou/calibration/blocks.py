@@ -33,6 +33,8 @@ class Blocks:
         The positive frequencies of a coarse grid, and the PSF's squared gain there.
     leakage : ndarray, shape (bands, coarse frequencies)
         Turns a spectrum into the variance of a mode in each band.
+    have_holes : bool
+        Whether any holds a bad pixel, for want of enough whole blocks.
     """
 
     power: Array
@@ -42,6 +44,7 @@ class Blocks:
     frequencies: Frequencies
     gain: Array
     leakage: Array
+    have_holes: bool
 
     @classmethod
     def of(cls, tiles: Sequence[Observation]) -> Blocks:
@@ -60,7 +63,8 @@ class Blocks:
         if tiles[0].detector is not None:
             raw = np.concatenate([_cut(tile.raw(tile.data), sides) for tile in tiles])
         brightness = raw.mean(1)
-        chosen = _chosen(raw, brightness, means([tile.bad for tile in tiles], 0.0))
+        missing = means([tile.bad for tile in tiles], 0.0)
+        chosen = _chosen(raw, brightness, missing)
         variance = means([tile.variance for tile in tiles], 1.0)[chosen]
         axes = range(1, len(shape) + 1)
         exposure = means([None if x.detector is None else x.detector.exposure for x in tiles], 1.0)
@@ -73,7 +77,8 @@ class Blocks:
         count = bands.sum(1)
         power = modes.reshape(len(chosen), -1) ** 2 @ bands.T
         leakage = bands @ leakage / count[:, None]
-        return cls(power, count, brightness[chosen], variance, frequencies, gain, leakage)
+        holes = bool(missing[chosen].any())
+        return cls(power, count, brightness[chosen], variance, frequencies, gain, leakage, holes)
 
     @property
     def size(self) -> float:

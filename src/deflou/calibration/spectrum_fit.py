@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import exp
 
 import numpy as np
@@ -81,23 +82,47 @@ def rough_field(tiles: Sequence[Observation], noise: Noise) -> GaussianField:
     return GaussianField(best.scene, exp(point[0]) / periodogram.average(blurred))
 
 
-def fit_noise_with_holes(
-    tiles: Sequence[Observation], candidates: NoiseCandidates, rng: np.random.Generator
-) -> tuple[NoiseFit, Sequence[Observation]]:
-    """Return the noise, and the tiles with their bad pixels drawn from their posterior.
+@dataclass(frozen=True, eq=False)
+class HoledSample:
+    """Tiles whose bad pixels are drawn under one fit of the noise and used in the next.
 
-    Those are drawn under one fit and used in the next, as in stochastic EM.
+    That is stochastic EM. The draws cost far more than the fit, and are made only if needed.
     """
-    missing = np.mean([0 if tile.bad is None else tile.bad.mean() for tile in tiles])
-    rounds = 0 if missing < 1e-3 else 2 if missing < 0.2 else 4
-    fit = fit_noise(tiles, candidates)
-    complete = tiles
-    for _ in range(rounds):
-        field = rough_field(complete, fit.noise)
-        with collecting():  # a draw that stops short still shows the noise
-            complete = [_completed(tile, field, fit.noise, rng) for tile in tiles]
-        fit = fit_noise(complete, candidates)
-    return fit, complete
+
+    tiles: Sequence[Observation]
+    candidates: NoiseCandidates
+    rng: np.random.Generator
+
+    @property
+    def fit(self) -> NoiseFit:
+        """The noise."""
+        return self._settled[0] if self._needs_draws else self._first_fit
+
+    @property
+    def complete(self) -> Sequence[Observation]:
+        """The tiles, with their bad pixels drawn from their posterior."""
+        return self._settled[1]
+
+    @cached_property
+    def _first_fit(self) -> NoiseFit:
+        return fit_noise(self.tiles, self.candidates)
+
+    @property
+    def _needs_draws(self) -> bool:
+        return self._first_fit.likelihood.blocks.have_holes
+
+    @cached_property
+    def _settled(self) -> tuple[NoiseFit, Sequence[Observation]]:
+        missing = np.mean([0 if tile.bad is None else tile.bad.mean() for tile in self.tiles])
+        rounds = 0 if missing < 1e-3 else 2 if missing < 0.2 else 4
+        fit, complete = self._first_fit, self.tiles
+        for _ in range(rounds):
+            field = rough_field(complete, fit.noise)
+            with collecting():  # a draw that stops short still shows the noise
+                complete = [_completed(tile, field, fit.noise, self.rng) for tile in self.tiles]
+            if self._needs_draws:
+                fit = fit_noise(complete, self.candidates)
+        return fit, complete
 
 
 def filled_in(tiles: Sequence[Observation], rng: np.random.Generator) -> list[Observation]:
@@ -106,9 +131,10 @@ def filled_in(tiles: Sequence[Observation], rng: np.random.Generator) -> list[Ob
         return list(tiles)
     scale = float(tiles[0].good(tiles[0].data).std()) or 1.0
     plain = [replace(_even(tile), data=tile.data / scale) for tile in tiles]
-    fit, complete = fit_noise_with_holes(plain, NOISES["white"], rng)
-    field = rough_field(complete, fit.noise)
-    drawn = [_completed(tile, field, fit.noise, rng) for tile in plain]
+    sample = HoledSample(plain, NOISES["white"], rng)
+    noise = sample.fit.noise
+    field = rough_field(sample.complete, noise)
+    drawn = [_completed(tile, field, noise, rng) for tile in plain]
     return [replace(tile, data=scale * tile.data) for tile in drawn]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deflou.calibration.noise_fit import NoiseFit
-from deflou.calibration.spectrum_fit import fit_noise_with_holes, fit_spectrum
+from deflou.calibration.spectrum_fit import HoledSample, fit_spectrum
 from deflou.calibration.survey import Survey
 from deflou.calibration.thinning import thinner_trace
 from deflou.calibration.width_fit import fit_width
@@ -20,7 +20,6 @@ from deflou.measurement.blurs import CheckedPsf
 from deflou.measurement.inputs import is_periodic
 from deflou.measurement.likelihoods import Likelihood
 from deflou.measurement.noise import Noise
-from deflou.measurement.observation import Observation
 from deflou.measurement.pixels import Image
 from deflou.priors.field import FieldPrior, usual_spectrum
 from deflou.priors.learned import LearnedPrior
@@ -43,19 +42,19 @@ _MOST_COLOURS = 4  # a longer last axis of channels is taken for a series
 
 @dataclass(frozen=True, eq=False)
 class _Calibration:
-    """One band's own PSF and noise, and its sample with the holes filled."""
+    """One band's own PSF and noise."""
 
     survey: Survey
     blur: Settled
     fit: NoiseFit
-    complete: Sequence[Observation]
+    sample: HoledSample
 
     @classmethod
     def of(
         cls, survey: Survey, blur: Settled, settings: Settings, rng: np.random.Generator
     ) -> _Calibration:
-        fit, complete = fit_noise_with_holes(survey.tiles(blur.sharpest), settings.noises, rng)
-        return cls(survey, blur, fit, complete)
+        sample = HoledSample(survey.tiles(blur.sharpest), settings.noises, rng)
+        return cls(survey, blur, sample.fit, sample)
 
     @property
     def noise(self) -> Noise:
@@ -189,7 +188,7 @@ def _fitted_plan(own: _Calibration, settings: Settings, rng: np.random.Generator
         notes.append("The fit of the noise did not converge, so these figures may be off.")
     if isinstance(prior, FieldPrior):
         spectrum = spectrum or usual_spectrum(psf.ndim)
-        fit = fit_spectrum(own.complete, noise, spectrum, settings.noise == "auto", rng)
+        fit = fit_spectrum(own.sample.complete, noise, spectrum, settings.noise == "auto", rng)
         prior = replace(prior, field=fit.field)
         comparisons.append(fit.selection)
         if fit.field.psf_error:

@@ -10,7 +10,7 @@ from deflou.calibration.cores import with_cores
 from deflou.calibration.defects import Defects
 from deflou.calibration.noise_fit import NOISES
 from deflou.calibration.patches import Patch, Units
-from deflou.calibration.spectrum_fit import fit_noise_with_holes
+from deflou.calibration.spectrum_fit import HoledSample
 from deflou.calibration.survey import Survey
 from deflou.core.arrays import Array, Region, Shape
 from deflou.core.errors import InputError
@@ -78,7 +78,7 @@ class BandStack:
             survey = Survey.of(pixels, blur, periodic)
             if len(survey.patches[0].good_values) < 16 or survey.is_constant:
                 raise InputError(f"band {number} has too few good pixels that differ")
-            fit, _ = fit_noise_with_holes(survey.tiles(blur), NOISES["auto"], rng)
+            fit = HoledSample(survey.tiles(blur), NOISES["auto"], rng).fit
             bands.append(Band(pixels, blur, survey.defects, survey.units, fit.noise))
             notes += [f"Band {number}: {note}" for note in (*own, *survey.defects.notes)]
         return cls(bands, periodic)
