@@ -13,6 +13,8 @@ from deflou import restore, simulate
 from deflou.evidence import fitting
 from deflou.solvers import conjugate
 
+pytestmark = pytest.mark.threaded
+
 PSF = "gaussian:fwhm=3"
 SMALL = simulate((40, 44), PSF, noise_std=2)
 LARGE = simulate((300, 330), PSF, noise_std=2)

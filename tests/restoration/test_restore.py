@@ -1,3 +1,5 @@
+from functools import cache
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -59,10 +61,15 @@ def test_a_point_stays_where_it_is(prior):
     assert restore(data.image, data.psf, prior=prior).image.argmax() == scene.argmax()
 
 
+@cache
+def plainly_restored():
+    return restore(SHAPES.image, PSF).image
+
+
 @given(st.floats(-25, 25), st.floats(-1e4, 1e4))
 def test_the_answer_follows_unit_and_pedestal(exponent, pedestal):
     moved = restore((SHAPES.image + pedestal) * 10**exponent, PSF).image / 10**exponent - pedestal
-    assert np.std(moved - restore(SHAPES.image, PSF).image) < 0.05
+    assert np.std(moved - plainly_restored()) < 0.05
 
 
 @given(st.sampled_from([np.nan, np.inf, -1e300, 0, 7]), st.sampled_from(["gaussian", "auto"]))

@@ -20,6 +20,8 @@ from deflou.restoration.job import Job
 from deflou.restoration.piece import Layer, Piece
 from deflou.restoration.settings import Settings
 
+pytestmark = pytest.mark.threaded
+
 PSF = "gaussian:fwhm=3"
 DATA = deflou.simulate((800, 900), PSF, noise_std=2)
 TILED = ("--psf", PSF, "--prior", "gaussian", "--max-memory", "321M")

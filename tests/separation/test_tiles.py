@@ -28,6 +28,7 @@ def whole_and_tiled(monkeypatch, bands, mixing, **options):
     return whole, tiled
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize(("boundary", "mode"), [("unknown", "reflect"), ("periodic", "wrap")])
 def test_tiles_lose_little_and_leave_no_seams(monkeypatch, boundary, mode):
     truth, bands = observed(MIXING, mode)

@@ -25,6 +25,7 @@ def test_the_tree_finds_what_brute_force_finds(n, d, k, paired):
     assert_allclose(np.linalg.norm(points[numbers] - queries, axis=1), distances, 1e-4, 1e-6)
 
 
+@pytest.mark.threaded
 def test_estimates_approach_the_gaussian_closed_forms():
     rng = np.random.default_rng(0)
     p, q = rng.normal(0, 1, (20_000, 2)), rng.normal(0.5, 2, (9000, 2))
