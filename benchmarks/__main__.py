@@ -1,4 +1,4 @@
-"""Usage: python benchmarks [SECTION ...], or python benchmarks scenes FOLDER.
+"""Usage: python benchmarks [SECTION ...], or python benchmarks scenes|photographs|pairs FOLDER.
 
 Prints the tables that the manual quotes.
 """
@@ -8,8 +8,10 @@ import sys
 import data_terms
 import estimators
 import everything
+import pairs
 import paper
 import peers
+import photographs
 import photometry
 import pictures
 import quality
@@ -31,11 +33,12 @@ SECTIONS = {
     "pictures": pictures.main,
     "real-picture": scenes.picture,
 }
+ON_FOLDERS = {"scenes": scenes.main, "photographs": photographs.main, "pairs": pairs.main}
 
 if __name__ == "__main__":
     match sys.argv[1:] or ["scenes", "peers"]:
-        case ["scenes", folder] if folder not in SECTIONS:
-            scenes.main(folder)
+        case [name, folder] if name in ON_FOLDERS and folder not in SECTIONS:
+            ON_FOLDERS[name](folder)
         case names if set(names) <= set(SECTIONS):
             for name in names:
                 SECTIONS[name]()

@@ -57,11 +57,11 @@ def lucy(image, psf):
     return restoration.richardson_lucy(np.float32(image).clip(0), np.float32(psf), 100, clip=False)
 
 
-def bm3d(data):
+def bm3d(image, psf, noise):
     vars(np)["trapz"] = np.trapezoid  # bm3d 4 calls a name that NumPy has dropped
     from bm3d import bm3d_deblurring
 
-    return 255 * bm3d_deblurring(data.image[..., None] / 255, 3 / 255, data.psf).squeeze()
+    return 255 * bm3d_deblurring(image[..., None] / 255, noise / 255, psf).squeeze()
 
 
 def red_lionfish(image, psf):
@@ -103,7 +103,7 @@ def restorations():
             "Default, shapes, 256², periodic",
             ours(small, boundary="periodic"),
             "BM3D",
-            lambda: bm3d(small),
+            lambda: bm3d(small.image, small.psf, 3),
             small,
         )
     stars = deflou.simulate((1024, 1024), "moffat:fwhm=4", scene="stars", photon_noise=True)

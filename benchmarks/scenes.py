@@ -70,14 +70,14 @@ def exposed(scene, depth, seed=0):
     return Exposure(truth[inside], image, psf, _SKY, _READ)
 
 
-def at_its_best(rival, seen, error_of):
+def at_its_best(rival, seen, error_of, smoothings=_SMOOTHINGS):
     """Return a peer's least error, its time to get there, and that estimate. Tuning is free."""
     best = (np.inf, 0.0, None)
     for setting in rival.settings:
         spent, start = 0.0, time.perf_counter()
         for estimate in rival.estimates(seen, setting):
             spent += time.perf_counter() - start
-            for width in _SMOOTHINGS:
+            for width in smoothings:
                 smooth = ndimage.gaussian_filter(estimate, width)
                 if (error := error_of(smooth)) < best[0]:
                     best = error, spent, smooth

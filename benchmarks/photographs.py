@@ -1,0 +1,64 @@
+"""Photographs under the six blurs and noises of Danielyan, Katkovnik and Egiazarian."""
+
+from importlib.util import find_spec
+
+import numpy as np
+from measuring import table
+from peers import bm3d
+from scenes import scenes_in
+from scipy import ndimage
+from skimage.restoration import wiener
+
+import deflou
+
+_WIENER_WEIGHTS = np.geomspace(1e-5, 3, 34)
+
+
+def scenarios(truth):
+    """Yield each PSF, with the blurred image and the variance of the noise to add."""
+    squares = np.sum((np.indices((25, 25)) - 12) ** 2, 0)
+    rational, binomial = 1 / (1 + squares[5:-5, 5:-5]), np.array([1, 4, 6, 4, 1])
+    for kernel, variance in (
+        (rational, 2),
+        (rational, 8),
+        (np.ones((9, 9)), None),  # 40 dB below the blurred image's
+        (np.outer(binomial, binomial), 49),
+        (np.exp(-squares / (2 * 1.6**2)), 4),
+        (np.exp(-squares / (2 * 0.4**2)), 64),
+    ):
+        psf = kernel / kernel.sum()
+        blurred = ndimage.convolve(truth, psf, mode="wrap")
+        yield psf, blurred, variance or blurred.var() / 1e4
+
+
+def scores(truth, image, psf, noise):
+    """Return the gains in dB, and the coverage on the steepest tenth of the pixels."""
+
+    def gain(estimate):
+        return 10 * np.log10(np.sum((image - truth) ** 2) / np.sum((estimate - truth) ** 2))
+
+    result = deflou.restore(image, psf, boundary="periodic")
+    steepness = ndimage.gaussian_gradient_magnitude(truth, 1)
+    covered = abs(result.image - truth) < 1.96 * result.std
+    return [
+        gain(result.image),
+        gain(bm3d(image, psf, noise)) if find_spec("bm3d") else np.nan,
+        max(gain(wiener(image, psf, weight, clip=False)) for weight in _WIENER_WEIGHTS),
+        covered[steepness > np.quantile(steepness, 0.9)].mean(),
+    ]
+
+
+def row(name, truth):
+    rng = np.random.default_rng(0)
+    found = [
+        scores(truth, rng.normal(blurred, variance**0.5), psf, variance**0.5)
+        for psf, blurred, variance in scenarios(truth)
+    ]
+    *gains, covered = np.mean(found, 0)
+    return [name, *(f"{gain:.2f}" for gain in gains), f"{covered:.0%}"]
+
+
+def main(folder):
+    """The files are grey, with values from 0 to 255."""
+    rows = (row(name, np.float64(truth)) for name, truth in scenes_in(folder).items())
+    table(["Mean gain, dB", "deflou", "BM3D", "Wiener filter", "Coverage on edges"], rows)
