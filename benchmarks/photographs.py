@@ -3,9 +3,9 @@
 from importlib.util import find_spec
 
 import numpy as np
-from measuring import table
+from measuring import gain, table
 from peers import bm3d
-from scenes import scenes_in
+from scenes import Exposure, scenes_in
 from scipy import ndimage
 from skimage.restoration import wiener
 
@@ -31,19 +31,16 @@ def scenarios(truth):
         yield psf, blurred, variance or blurred.var() / 1e4
 
 
-def scores(truth, image, psf, noise):
+def scores(seen):
     """Return the gains in dB, and the coverage on the steepest tenth of the pixels."""
-
-    def gain(estimate):
-        return 10 * np.log10(np.sum((image - truth) ** 2) / np.sum((estimate - truth) ** 2))
-
+    truth, image, psf, _, noise = seen
     result = deflou.restore(image, psf, boundary="periodic")
     steepness = ndimage.gaussian_gradient_magnitude(truth, 1)
     covered = abs(result.image - truth) < 1.96 * result.std
     return [
-        gain(result.image),
-        gain(bm3d(image, psf, noise)) if find_spec("bm3d") else np.nan,
-        max(gain(wiener(image, psf, weight, clip=False)) for weight in _WIENER_WEIGHTS),
+        gain(result.image, seen),
+        gain(bm3d(image, psf, noise), seen) if find_spec("bm3d") else np.nan,
+        max(gain(wiener(image, psf, weight, clip=False), seen) for weight in _WIENER_WEIGHTS),
         covered[steepness > np.quantile(steepness, 0.9)].mean(),
     ]
 
@@ -51,11 +48,11 @@ def scores(truth, image, psf, noise):
 def row(name, truth):
     rng = np.random.default_rng(0)
     found = [
-        scores(truth, rng.normal(blurred, variance**0.5), psf, variance**0.5)
+        scores(Exposure(truth, rng.normal(blurred, variance**0.5), psf, 0, variance**0.5))
         for psf, blurred, variance in scenarios(truth)
     ]
     *gains, covered = np.mean(found, 0)
-    return [name, *(f"{gain:.2f}" for gain in gains), f"{covered:.0%}"]
+    return [name, *(f"{each:.2f}" for each in gains), f"{covered:.0%}"]
 
 
 def main(folder):

@@ -46,15 +46,17 @@ class _Calibration:
 
     survey: Survey
     blur: Settled
-    fit: NoiseFit
     sample: HoledSample
 
     @classmethod
     def of(
         cls, survey: Survey, blur: Settled, settings: Settings, rng: np.random.Generator
     ) -> _Calibration:
-        sample = HoledSample(survey.tiles(blur.sharpest), settings.noises, rng)
-        return cls(survey, blur, sample.fit, sample)
+        return cls(survey, blur, HoledSample(survey.tiles(blur.sharpest), settings.noises, rng))
+
+    @property
+    def fit(self) -> NoiseFit:
+        return self.sample.fit
 
     @property
     def noise(self) -> Noise:
