@@ -40,6 +40,11 @@ def test_two_stars_that_share_a_plateau_keep_their_light_and_the_psf_its_width(a
     assert not any("narrowed" in note for note in result.notes)
 
 
+def test_three_stars_in_a_row_are_completed():
+    light = star_image((64, 64), [(31.5 + n, 31 + 7 * n, 1e7, 3) for n in (-1, 0, 1)])
+    assert_allclose(np.sum(completed(light, star_psf(3), 1e4).data - SKY), light.sum(), rtol=0.03)
+
+
 @pytest.mark.parametrize(
     "places", [[(30, 24), (31, 31), (33, 38)], [(27, 27), (34, 29), (28, 35), (36, 37)]]
 )
