@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Modules are compiled when first used, and kept; compiling all would double the time to install.
+# Modules are compiled when first used, and kept; most of those installed never are.
 INSTALL := install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 OLDEST := build/minimum
 ON_OLDEST := $(addprefix tests/,io pipeline plugin)
-WHEEL := $(CURDIR)/build/wheel
+WHEEL := build/wheel
 
 .PHONY: demo test lint pytest wheel minimum docs benchmarks
 
@@ -23,10 +23,10 @@ lint: .venv/dev
 pytest: .venv/dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
-# The demo from a built copy, which fails if the wheel lacks the weights or a template.
+# The demo from a built copy, which fails if the wheel lacks a module or the weights.
 wheel: .venv/dev
 	$(BIN)/pip $(INSTALL) --no-deps --upgrade --target $(WHEEL) .
-	cd $(WHEEL) && $(CURDIR)/$(BIN)/python -m deflou demo --overwrite >/dev/null
+	cd $(WHEEL) && ../../$(BIN)/python -m deflou demo --overwrite >/dev/null
 
 # An installed copy, on the oldest releases that pyproject.toml allows.
 minimum:
