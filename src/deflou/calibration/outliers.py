@@ -11,7 +11,7 @@ from math import sqrt
 
 import numpy as np
 
-from deflou.calibration.probes import Readings, Sharpness, neighbours, values_at
+from deflou.calibration.probes import Readings, Sharpness, neighbours, values_about
 from deflou.core.arrays import Array
 from deflou.core.grid import along
 from deflou.core.masks import grown, in_plane
@@ -83,10 +83,11 @@ class _Search:
             found, probe = np.nonzero(needed > noise)
             marks[tuple(places[found].T)] = True
 
-            around = places[found, None] + neighbours(self.image.ndim)
+            steps = neighbours(self.image.ndim)
+            around = places[found, None] + steps
             taken = Readings(*(x[found, probe, None] for x in readings))
             sign = np.sign(values[found, None] - taken.limit)
-            beyond = sign * (values_at(self.image, around) - taken.limit)
+            beyond = sign * (values_about(self.image, places[found], steps).T - taken.limit)
             needed = taken._replace(excess=beyond).noise_needed(self.sharpness.allowed[probe, None])
             marks[tuple(around[needed > noise[found, probe, None]].T)] = True
         return marks

@@ -46,15 +46,15 @@ class Readings(NamedTuple):
     @classmethod
     def of(cls, image: Array, places: Array, values: Array) -> Readings:
         """Read the probes about `places`, of shape (pixels, axes), whose pixels have `values`."""
-        seen = values_at(image, places[:, None, None] + _probes(image.ndim))
-        highest, lowest = np.fmax.reduce(seen, 2), np.fmin.reduce(seen, 2)
+        seen = values_about(image, places, _probes(image.ndim))
+        highest, lowest = np.fmax.reduce(seen).T, np.fmin.reduce(seen).T
         above, below = values[:, None] - highest, lowest - values[:, None]
         missing = np.isnan(seen)
-        one_sided = missing[..., 0] | missing[..., 1]
+        one_sided = (missing[0] | missing[1]).T
         # Three values on one side may be level by chance, so they serve only as a last resort.
         wide = _are_wide(image.ndim)
         has_better = (~one_sided & ~wide).any(1, keepdims=True)
-        is_blind = (np.sum(~missing, 2) < 3) | (one_sided & (wide | has_better))
+        is_blind = (missing.sum(0, np.uint8).T > 3) | (one_sided & (wide | has_better))
         excess = np.where(is_blind, 0, np.maximum(above, below))
         limit = np.asarray(np.where(above > below, highest, lowest))
         return cls(excess, highest - lowest, limit, one_sided)
@@ -85,14 +85,18 @@ class Sharpness:
         return allowed
 
 
-def values_at(image: Array, places: Array) -> Array:
-    """Return the values at `places`, whose last axis holds coordinates; NaN outside the image."""
-    index = tuple(np.moveaxis(places, -1, 0))
-    inside = np.logical_and.reduce(
-        [(i >= 0) & (i < n) for i, n in zip(index, image.shape, strict=True)]
-    )
-    values = image.take(np.ravel_multi_index(index, image.shape, "clip"))
-    return np.where(inside, values.astype(float), np.nan)
+def values_about(image: Array, places: Array, offsets: Array) -> Array:
+    """Return the values at each offset from each place; NaN outside the image.
+
+    Both have coordinates on their last axis. The places go last, where NumPy is fastest.
+    """
+    strides = np.cumprod([1, *image.shape[:0:-1]])[::-1]
+    flat = np.add.outer(offsets @ strides, places @ strides)
+    values: Array = image.take(flat, mode="clip").astype(float, copy=False)
+    for axis, n in enumerate(image.shape):
+        line, steps = places[:, axis], offsets[..., axis, None]
+        values[(line < -steps) | (line >= n - steps)] = np.nan
+    return values
 
 
 @cache
@@ -104,19 +108,19 @@ def neighbours(ndim: int) -> Array:
 
 @cache
 def _probes(ndim: int) -> Array:
-    """Return offsets of the shape (probes, 6, axes), with each probe's nearest pair first.
+    """Return offsets of the shape (6, probes, axes), with each probe's nearest pair first.
 
     There are three pixels on either side, in each direction: next to the pixel, to find points and
     thin tracks, and one further out, to find those that are up to three pixels wide.
     """
     steps = neighbours(ndim)[: len(neighbours(ndim)) // 2]
     lags = np.array([[1, -1, 2, -2, 3, -3], [2, -2, 3, -3, 4, -4]])
-    return np.array([np.outer(line, step) for line in lags for step in steps])
+    return np.stack([np.outer(line, step) for line in lags for step in steps], 1)
 
 
 def _are_wide(ndim: int) -> Array:
     """Mark the probes that skip the nearest neighbours."""
-    wide: Array = abs(_probes(ndim)[:, 0]).max(1) > 1
+    wide: Array = abs(_probes(ndim)[0]).max(1) > 1
     return wide
 
 
