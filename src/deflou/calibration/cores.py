@@ -43,9 +43,9 @@ def with_cores(observation: Observation) -> Observation:
     labels, _ = ndimage.label(middles)
     boxes = ndimage.find_objects(labels)
     for number in np.unique(labels[bright]):
-        box = boxes[number - 1]
-        middle = np.pad(labels[box] == number, 1)
-        corner = np.array([side.start - 1 for side in box])
+        # The box ends at the frame's edge, beyond which the hole may go on.
+        box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in boxes[number - 1])
+        middle, corner = labels[box] == number, np.array([side.start for side in box])
         if (found := _completed(observation, middle, corner, noise)) is not None:
             hole, light = found
             data[hole.region][hole.core] = light[hole.core]
@@ -72,11 +72,12 @@ def _completed(
         return None if (light := lone.light_of_lines()) is None else (lone, light)
     farthest = np.linalg.norm(inner - centre, axis=1).max()
     light = lone.light_of_one()
-    is_settled = light is not None and lone.is_point and farthest < reach
-    if not is_settled and farthest < 2 * _MOST_STARS * depth:
+    is_point = light is not None and lone.is_point and farthest < reach
+    if not (is_point and lone.is_explained) and farthest < 2 * _MOST_STARS * depth:
         shared = _Hole.of(observation, inner, 1.5, _WINGS, noise)
         most = _MOST_STARS if farthest > depth else 2  # a ring of stars could mimic any round body
-        if (lights := shared.light_of_several(most)) is not None:
+        # A real star's speckles favour a pair too, but are not explained by it.
+        if (lights := shared.light_of_several(most, must_fit=is_point)) is not None:
             return shared, lights
     return None if light is None else (lone, light)
 
@@ -116,13 +117,18 @@ class _Hole:
         """Whether that star needed no widening, which a close pair would."""
         return self.is_star and self._star is self._wings.point
 
+    @property
+    def is_explained(self) -> bool:
+        """Whether that star fits the rim within its errors."""
+        return self._wings.fits_rim(self._star)
+
     def light_of_one(self) -> Array | None:
         """Return the fitted source on its background, if it explains the pixels about the hole."""
         if not self._stands_out:
             return None
         return self._of_stars(self._star.light) if self.is_star else self._of_body()
 
-    def light_of_several(self, most: int) -> Array | None:
+    def light_of_several(self, most: int, must_fit: bool) -> Array | None:
         """Do the same for stars whose cores have merged, if one source clearly does worse."""
         if not self._stands_out:
             return None
@@ -133,7 +139,9 @@ class _Hole:
                 best = stars
             elif best is not simplest:
                 break
-        return None if best is simplest else self._of_stars(best.light)
+        if best is simplest or (must_fit and not self._wings.fits_rim(best)):
+            return None
+        return self._of_stars(best.light)
 
     def light_of_lines(self) -> Array | None:
         """Do the same for a signal. Unless one sharp line fits, take the least light that does.

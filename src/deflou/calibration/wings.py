@@ -19,6 +19,7 @@ from deflou.measurement.observation import brightest_plane
 
 _WIDENING = 0.5  # of the PSF's variance: a source up to this wide is compact
 _CLEARLY = 1.5  # the ratio of two misfits
+_NEAR_ENOUGH = 2.0  # errors, on average
 _KNEE = 3e-4  # the share of the PSF's peak below which its stretch is linear
 _PAIR_SPREADS = (1.0, 0.6, 0.3)  # a pair may lie far closer together than its plateau's halves
 # A body's fit starts from the best pair of these, which are shares of its depth and of its square.
@@ -98,7 +99,8 @@ class Wings:
     def body(self) -> Explanation:
         """Fit the hole's shape, less a margin of free width, and with an edge of free softness."""
         depth = self.inside.max()
-        grid = tuple(fft.next_fast_len(3 * n // 2, real=True) for n in self.data.shape)
+        sides = np.maximum(3 * np.array(self.data.shape) // 2, self._cut_psf.shape)
+        grid = tuple(fft.next_fast_len(int(n), real=True) for n in sides)
         gain = transfer(self._cut_psf, grid)
 
         def image(shares: Array) -> Array:
@@ -108,6 +110,10 @@ class Wings:
 
         starts = [np.array(pair) for pair in product(_MARGINS, _VARIANCES)]
         return self._fitted(image, starts, (np.zeros(2), np.full(2, 0.95)))
+
+    def fits_rim(self, explanation: Explanation) -> bool:
+        """Say whether the pixels next to the hole are about as near to it as their errors allow."""
+        return bool(explanation.misfits[1] < _NEAR_ENOUGH * self._near.sum())
 
     def _point(self, place: Array) -> Array:
         """Return the image of a point."""
@@ -154,9 +160,11 @@ class Wings:
 
     @cached_property
     def _cut_psf(self) -> Array:
-        sides = zip(self.psf.shape, self.data.shape, strict=True)
-        near = (slice(max(n // 2 - 3 * m // 4, 0), n // 2 + 3 * m // 4 + 1) for n, m in sides)
-        return self.psf[tuple(near)]
+        """The part that reaches from anywhere in the hole to the region's ends."""
+        places = np.argwhere(self.inside > 0)
+        radii = np.maximum(places.max(0), self.data.shape - places.min(0))
+        middle = np.array(self.psf.shape) // 2
+        return self.psf[tuple(map(slice, np.maximum(middle - radii, 0), middle + radii + 1, strict=True))]
 
     @cached_property
     def _spline(self) -> Array:
