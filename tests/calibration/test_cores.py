@@ -64,6 +64,29 @@ def test_a_close_pair_under_a_round_plateau_keeps_its_light(psf, apart):
     assert_allclose(np.sum(completed(light, psf, 2e4).data - SKY), light.sum(), rtol=0.03)
 
 
+@pytest.mark.parametrize("inside", [0.3, 1.2, 2.4, 4.6])
+def test_a_star_at_the_edge_keeps_the_light_that_falls_in_the_frame(inside):
+    light = star_image((64, 64), [(inside, 31.6, 5e6, 3.2)])
+    assert_allclose(np.sum(completed(light, star_psf(3.2), 2e4).data - SKY), light.sum(), rtol=0.03)
+
+
+def test_a_steep_pair_is_not_settled_as_a_point_that_misses_its_rim():
+    psf, scene = Gaussian(3.2).array((64, 64)), np.zeros((64, 64))
+    scene[29, 34], scene[35, 31] = 7.8e6, 3.8e6
+    light = signal.fftconvolve(scene, psf, "same")
+    assert_allclose(np.sum(completed(light, psf, 2e4).data - SKY), light.sum(), rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("fwhm", "flattening", "radius", "share"),
+    [(2.5, 1.5, 3, 0.8), (2.5, 1.5, 6, 0.92), (4, 2, 6, 0.92)],
+)
+def test_a_barely_clipped_galaxy_gains_no_star(fwhm, flattening, radius, share):
+    galaxy = 1e5 * np.exp(-np.hypot(Y, flattening * X) / radius)
+    light = signal.fftconvolve(galaxy, star_psf(fwhm), "same")
+    assert completed(light, star_psf(fwhm), share * light.max()).data.max() < 1.3 * light.max()
+
+
 @pytest.mark.parametrize(
     ("apart", "least", "most"), [(0, 0.97, 1.03), (4, 0.5, 1.5), (7, 0.5, 1.5)]
 )

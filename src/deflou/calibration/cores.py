@@ -25,6 +25,7 @@ _WINGS = 6  # pixels beyond the hole that are fitted, at least
 _PSF_ERROR = 0.03  # the share of its light by which the rim is not trusted
 _CLUTTER = 0.05  # of the rim's height; amid more light of other shapes, the prior does better
 _BODY_MISS = 0.15  # of the rim's light; a body that misses it by more has the wrong edge and height
+_STEEPER = 0.3  # of the rim's height; real stars' fits fall off faster than the data by 0.1 or so
 _LIKE_FIT = 3.0  # nats; chance alone parts two fits by less
 #: The error of a completed core's light, as stars and bodies show it if clipped on purpose.
 CORE_ERROR = 0.2
@@ -175,6 +176,8 @@ class _Hole:
 
     def _of_stars(self, light: Array) -> Array | None:
         """Real stars have speckles, and may miss their rim by the share that would be lost."""
+        if self._is_too_steep(light):
+            return None  # a broad summit, which stars on a flat background fit only by a spike
         core = np.mean((light - self.seen.data + self._above)[self.core])
         hidden = 1 - self._height / max(core, self._height)
         if not self._plateau.any():  # nothing then shows that it is bright, so the bar is higher
@@ -210,6 +213,13 @@ class _Hole:
         """Return by what share of its light; a source that peaks outside the core misses it all."""
         miss, rim = abs(light - self.seen.data)[self._rim].sum(), self._above[self._rim].sum()
         return float(miss / rim) if self.core.flat[light.argmax()] and rim > 0 else 1.0
+
+    def _is_too_steep(self, light: Array) -> bool:
+        """Say whether it falls much further than the data, from the rim to the ring about that."""
+        near, excess = with_neighbours(self.core), light - self.seen.data
+        ring = with_neighbours(near) & ~near & ~self._bad
+        fall = excess[self._rim].mean() - excess[ring].mean() if ring.any() else 0.0
+        return bool(fall > _STEEPER * self._height)
 
     def _is_alone(self, light: Array) -> bool:
         miss = np.median(abs(light - self.seen.data)[~self._bad])

@@ -164,7 +164,9 @@ class Wings:
         places = np.argwhere(self.inside > 0)
         radii = np.maximum(places.max(0), self.data.shape - places.min(0))
         middle = np.array(self.psf.shape) // 2
-        return self.psf[tuple(map(slice, np.maximum(middle - radii, 0), middle + radii + 1, strict=True))]
+        return self.psf[
+            tuple(map(slice, np.maximum(middle - radii, 0), middle + radii + 1, strict=True))
+        ]
 
     @cached_property
     def _spline(self) -> Array:
