@@ -73,12 +73,11 @@ def _completed(
         return None if (light := lone.light_of_lines()) is None else (lone, light)
     farthest = np.linalg.norm(inner - centre, axis=1).max()
     light = lone.light_of_one()
-    is_point = light is not None and lone.is_point and farthest < reach
-    if not (is_point and lone.is_explained) and farthest < 2 * _MOST_STARS * depth:
+    is_settled = light is not None and lone.is_point and farthest < reach
+    if not is_settled and farthest < 2 * _MOST_STARS * depth:
         shared = _Hole.of(observation, inner, 1.5, _WINGS, noise)
         most = _MOST_STARS if farthest > depth else 2  # a ring of stars could mimic any round body
-        # A real star's speckles favour a pair too, but are not explained by it.
-        if (lights := shared.light_of_several(most, must_fit=is_point)) is not None:
+        if (lights := shared.light_of_several(most)) is not None:
             return shared, lights
     return None if light is None else (lone, light)
 
@@ -115,13 +114,9 @@ class _Hole:
 
     @property
     def is_point(self) -> bool:
-        """Whether that star needed no widening, which a close pair would."""
-        return self.is_star and self._star is self._wings.point
-
-    @property
-    def is_explained(self) -> bool:
-        """Whether that star fits the rim within its errors."""
-        return self._wings.fits_rim(self._star)
+        """Whether that star fits the rim, and needed no widening, which a close pair would."""
+        point = self._wings.point
+        return self.is_star and self._star is point and self._wings.fits_rim(point)
 
     def light_of_one(self) -> Array | None:
         """Return the fitted source on its background, if it explains the pixels about the hole."""
@@ -129,7 +124,7 @@ class _Hole:
             return None
         return self._of_stars(self._star.light) if self.is_star else self._of_body()
 
-    def light_of_several(self, most: int, must_fit: bool) -> Array | None:
+    def light_of_several(self, most: int) -> Array | None:
         """Do the same for stars whose cores have merged, if one source clearly does worse."""
         if not self._stands_out:
             return None
@@ -140,7 +135,8 @@ class _Hole:
                 best = stars
             elif best is not simplest:
                 break
-        if best is simplest or (must_fit and not self._wings.fits_rim(best)):
+        # Several stars fit a flat galaxy or a speckled star better too, but not closely.
+        if best is simplest or self._misses_rim(best.light) > _BODY_MISS:
             return None
         return self._of_stars(best.light)
 
