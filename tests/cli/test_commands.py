@@ -128,6 +128,7 @@ def test_one_bad_file_does_not_stop_the_rest(command):
         ("restore a.npy --psf airy -o no/b.fits", "folder"),
         ("restore a.npy --psf airy -o b.fits --report kept.fits", "--overwrite"),
         ("restore a.npy --psf airy -o b.fits --max-memory lots", "4G"),
+        ("restore a.npy --psf airy -o b.fits --max-memory 330M --prior gaussian", "350M"),
         ("restore a.npy --psf airy -o b.fits --sharpen", "--sharpen"),
         ("restore a.npy --model kept.fits -o b.fits", "kept.fits"),
         ("restore a.npy --psf airy -o b.fits --save-model kept.fits", "--overwrite"),

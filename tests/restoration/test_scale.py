@@ -24,7 +24,7 @@ pytestmark = pytest.mark.threaded
 
 PSF = "gaussian:fwhm=3"
 DATA = deflou.simulate((800, 900), PSF, noise_std=2)
-TILED = ("--psf", PSF, "--prior", "gaussian", "--max-memory", "321M")
+TILED = ("--psf", PSF, "--prior", "gaussian", "--max-memory", "361M")
 
 
 @pytest.fixture(scope="module")

@@ -107,7 +107,7 @@ def restore(
         noise=noise,
         boundary=boundary,
         data_term=data_term,
-        max_memory=working_memory(max_memory),
+        max_memory=working_memory(max_memory, prior),
         rng=results.seed,
     )
     restorer = Restorer(given.sources(), settings, model, uncertainty, scheduler, resolution)
@@ -168,7 +168,9 @@ def combine(
         raise InputError("name the frames to combine")
     combiner = FileCombiner(
         sources=[given.sources(number, len(frames)) for number in range(len(frames))],
-        settings=Settings(prior=prior, max_memory=working_memory(max_memory), rng=results.seed),
+        settings=Settings(
+            prior=prior, max_memory=working_memory(max_memory, prior), rng=results.seed
+        ),
         shifts=[numbers("--shift", each, float) for each in shift] if shift else None,
         upsample=upsample,
         resolution=resolution,

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 _OWN_MEMORY = 300 << 20  # what Python and the libraries take of --max-memory
+_COMPILER_MEMORY = 40 << 20  # and what more they take for a named prior, which loads numba
+_LEAST_WORK = 10 << 20
 
 
 @Parameter(name="*", group="Input")
@@ -170,13 +172,14 @@ def numbers[Number: (int, float)](option: str, text: str, kind: type[Number]) ->
         raise InputError(f"{option} takes numbers with commas between them, got {text!r}") from None
 
 
-def working_memory(text: str | None) -> int | None:
+def working_memory(text: str | None, prior: str) -> int | None:
     """Read a size such as 900M, and return the bytes that it leaves for the work."""
     if text is None:
         return None
     if not (match := re.fullmatch(r"(\d+\.?\d*) ?([kmgt])i?b?", text.lower())):
         raise InputError(f"--max-memory takes a size such as 900M or 4G, got {text!r}")
-    memory = int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2]))) - _OWN_MEMORY
-    if memory < 20 << 20:
-        raise InputError(f"--max-memory must be at least 320M, got {text}")
+    own = _OWN_MEMORY + (0 if prior in ("auto", "learned") else _COMPILER_MEMORY)
+    memory = int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2]))) - own
+    if memory < _LEAST_WORK:
+        raise InputError(f"--max-memory must be at least {(own + _LEAST_WORK) >> 20}M, got {text}")
     return memory
