@@ -1,4 +1,4 @@
-"""Usage: python benchmarks [SECTION ...], or python benchmarks scenes|photographs|pairs FOLDER.
+"""Usage: python benchmarks [SECTION ...], or python benchmarks SECTION FOLDER.
 
 Prints the tables that the manual quotes.
 """
@@ -8,6 +8,7 @@ import sys
 import data_terms
 import estimators
 import everything
+import instruments
 import pairs
 import paper
 import peers
@@ -17,9 +18,14 @@ import pictures
 import quality
 import scenes
 import similarity
+import unknown_blur
 
 SECTIONS = {
     "scenes": scenes.main,
+    "varying": instruments.varying,
+    "dithered": instruments.dithered,
+    "dyes": instruments.dyes,
+    "widths": unknown_blur.widths,
     "peers": peers.main,
     "photometry": photometry.main,
     "functions": everything.functions,
@@ -33,7 +39,14 @@ SECTIONS = {
     "pictures": pictures.main,
     "real-picture": scenes.picture,
 }
-ON_FOLDERS = {"scenes": scenes.main, "photographs": photographs.main, "pairs": pairs.main}
+ON_FOLDERS = {
+    **{name: SECTIONS[name] for name in ("scenes", "varying", "dithered", "dyes", "widths")},
+    "photographs": photographs.main,
+    "pairs": pairs.main,
+    "defocus": unknown_blur.defocus,
+    "blind": unknown_blur.blind,
+    "rankings": unknown_blur.rankings,
+}
 
 if __name__ == "__main__":
     match sys.argv[1:] or ["scenes", "peers"]:
@@ -43,4 +56,5 @@ if __name__ == "__main__":
             for name in names:
                 SECTIONS[name]()
         case _:
-            sys.exit(f"{__doc__}\nSections: {' '.join(SECTIONS)}")
+            names = f"Sections: {' '.join(SECTIONS)}\nOn a folder: {' '.join(ON_FOLDERS)}"
+            sys.exit(f"{__doc__}\n{names}")

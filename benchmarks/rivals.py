@@ -24,6 +24,13 @@ class Rival(NamedTuple):
     ndims: tuple[int, ...] = (2, 3)
 
 
+class Camera(NamedTuple):
+    """A linear map from a scene to the data, and its adjoint."""
+
+    forward: Callable
+    adjoint: Callable
+
+
 def richardson_lucy(seen, setting):
     """With a known background, read noise as a pedestal, and a scene beyond the frame's edges.
 
@@ -46,15 +53,23 @@ def richardson_lucy(seen, setting):
         return filtered(padded, gain.conj())
 
     pedestal = seen.read**2
-    counts, coverage = np.float32(seen.image + pedestal).clip(0), sent_back(1).clip(1e-3)
     light = ndimage.gaussian_filter(_mirrored(seen) - sky, smoothing).clip(0.1)
-    scene = np.pad(np.float32(light), [(0, n) for n in grid - shape], "edge")
+    start = np.pad(np.float32(light), [(0, n) for n in grid - shape], "edge")
+    camera = Camera(lambda scene: filtered(scene, gain)[frame], sent_back)
+    for scene in lucy_steps(camera, seen.image + pedestal, sky + pedestal, start):
+        yield _unmirrored(scene[tuple(map(slice, shape))], seen) + sky
+
+
+def lucy_steps(camera, counts, background, scene):
+    """Yield the scene at some of Richardson-Lucy's steps."""
+    counts = np.float32(counts).clip(0)
+    coverage = camera.adjoint(np.ones_like(counts)).clip(1e-3)
     stops = np.rint(np.geomspace(1, _MOST_STEPS, 30))
     for step in range(1, _MOST_STEPS + 1):
-        expected = filtered(scene, gain)[frame] + (sky + pedestal)
-        scene = scene * sent_back(counts / expected).clip(0) / coverage
+        expected = camera.forward(scene) + background
+        scene = scene * camera.adjoint(counts / expected).clip(0) / coverage
         if step in stops:
-            yield _unmirrored(scene[tuple(map(slice, shape))], seen) + sky
+            yield scene
 
 
 def total_variation(seen, weight):

@@ -19,8 +19,8 @@ from deflou.report import gallery
 
 #: Of scikit-image's own images, real ones that the default was not trained on.
 BUNDLED = ("hubble_deep_field", "cell", "moon", "camera")
-_DEPTHS = (100, 2000)  # photons above the sky, at the 99th percentile
-_SKY, _READ = 50, 3
+DEPTHS = (100, 2000)  # photons above the sky, at the 99th percentile
+SKY, READ = 50, 3
 _LARGEST = {2: 192, 3: 96}  # pixels along a side
 _SMOOTHINGS = (0, 0.4, 0.6, 0.8, 1.1, 1.5)
 _BORDER = 4
@@ -54,20 +54,33 @@ def scenes_in(folder):
     return {path.stem: deflou.read(path).data for path in sorted(Path(folder).iterdir())}
 
 
-def exposed(scene, depth, seed=0):
-    """Through a Moffat profile of FWHM 4, with real edges, photon noise and read noise."""
+def in_photons(scene, depth):
+    """Return the scene's middle, on the sky."""
     middle = (slice(max(n - _LARGEST[scene.ndim], 0) // 2, None) for n in scene.shape)
     scene = np.array(scene[tuple(middle)][(slice(_LARGEST[scene.ndim]),) * scene.ndim], float)
     dark, bright = np.quantile(scene, (0.02, 0.99))
-    truth = np.maximum(_SKY + depth * (scene - dark) / (bright - dark), 0)
-    offsets = np.indices((17, 17) if scene.ndim == 2 else (9, 15, 15)).T
-    squares = np.sum((offsets - offsets.max(tuple(range(scene.ndim))) / 2) ** 2, -1).T
-    psf = (1 + (2 ** (1 / 3) - 1) * squares / 2**2) ** -3
-    psf /= psf.sum()
-    rng = np.random.default_rng(seed)
-    image = rng.normal(rng.poisson(abs(signal.fftconvolve(truth, psf, "valid"))), _READ)
+    return np.maximum(SKY + depth * (scene - dark) / (bright - dark), 0)
+
+
+def moffat(fwhm, shape=(17, 17)):
+    squares = np.sum((np.indices(shape).T - np.array(shape) // 2) ** 2, -1).T
+    psf = (1 + (2 ** (1 / 3) - 1) * squares / (fwhm / 2) ** 2) ** -3
+    return psf / psf.sum()
+
+
+def detected(light):
+    """Add photon noise and read noise."""
+    rng = np.random.default_rng(0)
+    return rng.normal(rng.poisson(abs(light)), READ)
+
+
+def exposed(scene, depth):
+    """Through a Moffat profile of FWHM 4, with real edges."""
+    truth = in_photons(scene, depth)
+    psf = moffat(4) if scene.ndim == 2 else moffat(4, (9, 15, 15))
+    image = detected(signal.fftconvolve(truth, psf, "valid"))
     inside = tuple(slice(n // 2, -(n // 2)) for n in psf.shape)
-    return Exposure(truth[inside], image, psf, _SKY, _READ)
+    return Exposure(truth[inside], image, psf, SKY, READ)
 
 
 def at_its_best(rival, seen, error_of, smoothings=_SMOOTHINGS):
@@ -89,9 +102,13 @@ def row(name, seen, leads):
     result = deflou.restore(seen.image, seen.psf)
     spent = seconds(lambda: deflou.restore(seen.image, seen.psf).image)
     before, ours = seen.error(seen.image), seen.error(result.image)
-    bright = seen.truth > np.quantile(seen.truth, 0.9)
-    covered = np.mean((abs(result.image - seen.truth) < 1.96 * result.std)[bright])
-    cells = [name, f"{covered:.0%}", f"{before - ours:.1f} dB, {duration(spent)}"]
+    covered = abs(result.image - seen.truth) < 1.96 * result.std
+    shares = (covered[x > np.quantile(x, 0.9)].mean() for x in (result.image, seen.truth))
+    cells = [
+        name,
+        ", ".join(f"{share:.0%}" for share in shares),
+        f"{before - ours:.1f} dB, {duration(spent)}",
+    ]
     for peer, rival in RIVALS.items():
         if seen.image.ndim not in rival.ndims:
             cells.append("")
@@ -105,7 +122,7 @@ def row(name, seen, leads):
 def picture():
     rows = []
     for name in ("hubble_deep_field", "camera"):
-        seen = exposed(bundled(name), _DEPTHS[-1])
+        seen = exposed(bundled(name), DEPTHS[-1])
         views = {
             "blurred and exposed": seen.image,
             "Richardson-Lucy, at its best": at_its_best(
@@ -122,9 +139,9 @@ def main(folder=None):
     leads = {peer: [] for peer in RIVALS}
 
     def rows():
-        for (name, scene), depth in product(scenes_in(folder).items(), _DEPTHS):
+        for (name, scene), depth in product(scenes_in(folder).items(), DEPTHS):
             yield row(f"{name}, {depth}", exposed(scene, depth), leads)
         summaries = (f"{np.mean(x):.1f}, {np.min(x):.1f} dB" if x else "" for x in leads.values())
         yield ["deflou's lead: mean, least", "", "", *summaries]
 
-    table(["Scene, photons", "Coverage", "deflou", *RIVALS], rows())
+    table(["Scene, photons", "Coverage: result's brightest, truth's", "deflou", *RIVALS], rows())
