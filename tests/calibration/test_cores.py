@@ -70,6 +70,19 @@ def test_a_star_at_the_edge_keeps_the_light_that_falls_in_the_frame(inside):
     assert_allclose(np.sum(completed(light, star_psf(3.2), 2e4).data - SKY), light.sum(), rtol=0.03)
 
 
+@pytest.mark.parametrize("planes", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("profile", "error"),
+    [(np.exp(-(np.arange(-6, 7) ** 2) / 8), 0.03), (np.ones(5), 0.1)],
+    ids=["peaked", "flat, which leaves the star's depth open"],
+)
+def test_a_plateau_through_all_planes_of_a_thin_stack_is_completed(planes, profile, error):
+    star = star_image((40, 40), [(19.7, 20.2, 1e7, 3.2)])
+    light = np.multiply.outer(profile[len(profile) // 2 :][:planes], star)
+    found = completed(light, np.multiply.outer(profile / profile.sum(), star_psf(3.2)), 1e4)
+    assert_allclose(np.sum(found.data - SKY), light.sum(), rtol=error)
+
+
 def test_a_steep_pair_is_not_settled_as_a_point_that_misses_its_rim():
     psf, scene = Gaussian(3.2).array((64, 64)), np.zeros((64, 64))
     scene[29, 34], scene[35, 31] = 7.8e6, 3.8e6

@@ -65,7 +65,9 @@ def _completed(
     depth = float(distance.max()) + 1
     centre = corner + np.argwhere(distance > depth - 1.7).mean(0)
     # A trail that leaves the core stays a hole.
-    thick = ndimage.binary_opening(middle) if distance.max() > _TRAIL else middle
+    thick = middle
+    if distance.max() > _TRAIL:
+        thick = ndimage.binary_dilation(ndimage.binary_erosion(middle, border_value=1))
     inner = corner + np.argwhere(thick)
     reach = 1.5 * depth + 1
     lone = _Hole.of(observation, centre[None], reach, depth + max(depth, _WINGS), noise)

@@ -164,9 +164,8 @@ class Wings:
         places = np.argwhere(self.inside > 0)
         radii = np.maximum(places.max(0), self.data.shape - places.min(0))
         middle = np.array(self.psf.shape) // 2
-        return self.psf[
-            tuple(map(slice, np.maximum(middle - radii, 0), middle + radii + 1, strict=True))
-        ]
+        starts, stops = np.maximum(middle - radii, 0), middle + radii + 1
+        return self.psf[tuple(map(slice, starts, stops, strict=True))]
 
     @cached_property
     def _spline(self) -> Array:
