@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
-from measuring import table
+from measuring import mean_and_least, table
 from rivals import RIVALS, Camera, lucy_steps
 from scenes import DEPTHS, READ, SKY, Exposure, at_its_best, detected, in_photons, moffat, scenes_in
 from scipy import fft, ndimage
@@ -123,7 +123,7 @@ def report(header, cases, leads_of):
             found.append(leads_of(*(in_photons(scene, depth) for _, scene in case)))
             names = (name for name, _ in case)
             yield [", ".join([*names, str(depth)]), *(f"{lead:.1f}" for lead in found[-1])]
-        yield ["mean, least", *(f"{x.mean():.1f}, {x.min():.1f}" for x in np.transpose(found))]
+        yield mean_and_least(found)
 
     table(["deflou's lead, dB", *header], rows())
 

@@ -28,6 +28,11 @@ def gain(estimate, data):
     return 10 * np.log10(errors[0] / errors[1])
 
 
+def mean_and_least(found):
+    """Return a table's last row, for rows of numbers."""
+    return ["mean, least", *(f"{x.mean():.1f}, {x.min():.1f}" for x in np.transpose(found))]
+
+
 def table(header, rows):
     """Markdown, printed as the rows come."""
     print("\n| " + " | ".join(header) + " |\n|---|" + "--:|" * (len(header) - 1))

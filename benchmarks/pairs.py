@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from measuring import table
 from rivals import RIVALS
-from scenes import Exposure, at_its_best, scenes_in
+from scenes import Exposure, at_its_best, floats_in
 from scipy import ndimage, signal
 from scipy.optimize import minimize
 from skimage.registration import phase_cross_correlation
@@ -43,6 +43,12 @@ def error(reference, estimate):
     return 10 * np.log10(1 - np.corrcoef(*inside)[0, 1] ** 2)
 
 
+def aligned_gains(reference, image, estimates):
+    """Return each estimate's gain over the image, each at its own best shift."""
+    before, *after = (error(aligned(reference, x), x) for x in (image, *estimates))
+    return before - np.array(after)
+
+
 def tuned_peer(image, psf, reference):
     counts = image * _RANGE / image.max()
     darkest = np.quantile(ndimage.gaussian_filter(counts, 2), 0.02)
@@ -52,13 +58,12 @@ def tuned_peer(image, psf, reference):
 
 
 def gains(folder):
-    """Return those of deflou and of Richardson-Lucy, each at its own best shift."""
-    files = {name: np.float64(values) for name, values in scenes_in(folder).items()}
+    """Return those of deflou and of Richardson-Lucy."""
+    files = floats_in(folder)
     image, reference = files["image"], files["reference"]
     ours = deflou.restore(image, files.get("psf", "none")).image
     theirs = tuned_peer(image, files.get("psf", np.pad([[1.0]], 1)), aligned(reference, ours))
-    before, *after = (error(aligned(reference, x), x) for x in (image, ours, theirs))
-    return before - np.array(after)
+    return aligned_gains(reference, image, (ours, theirs))
 
 
 def main(folder):

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 from measuring import gain, table
 from peers import bm3d
-from scenes import Exposure, scenes_in
+from scenes import Exposure, floats_in
 from scipy import ndimage
 from skimage.restoration import wiener
 
@@ -57,5 +57,5 @@ def row(name, truth):
 
 def main(folder):
     """The files are grey, with values from 0 to 255."""
-    rows = (row(name, np.float64(truth)) for name, truth in scenes_in(folder).items())
+    rows = (row(name, truth) for name, truth in floats_in(folder).items())
     table(["Mean gain, dB", "deflou", "BM3D", "Wiener filter", "Coverage on edges"], rows)

@@ -54,6 +54,10 @@ def scenes_in(folder):
     return {path.stem: deflou.read(path).data for path in sorted(Path(folder).iterdir())}
 
 
+def floats_in(folder):
+    return {name: np.float64(values) for name, values in scenes_in(folder).items()}
+
+
 def in_photons(scene, depth):
     """Return the scene's middle, on the sky."""
     middle = (slice(max(n - _LARGEST[scene.ndim], 0) // 2, None) for n in scene.shape)

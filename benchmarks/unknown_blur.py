@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from measuring import table
-from pairs import aligned, error
+from measuring import mean_and_least, table
+from pairs import aligned_gains, error
 from PIL import Image
-from scenes import DEPTHS, exposed, scenes_in
+from scenes import DEPTHS, exposed, floats_in, scenes_in
 from scipy import signal
 
 import deflou
@@ -56,7 +56,7 @@ def defocus(folder):
             before, after = (error(truth[inside], deflou.read(x).data) for x in (given, sharp))
         return [name, f"{before - after:.1f}"]
 
-    table(["Photograph", "Gain, dB"], (row(k, np.float64(x)) for k, x in scenes_in(folder).items()))
+    table(["Photograph", "Gain, dB"], (row(name, x) for name, x in floats_in(folder).items()))
 
 
 def blind(folder):
@@ -65,13 +65,12 @@ def blind(folder):
 
     def rows():
         for pair in sorted(Path(folder).iterdir()):
-            files = {name: np.float64(values) for name, values in scenes_in(pair).items()}
+            files = floats_in(pair)
             image = files["image"]
             results = (deflou.restore(image, psf).image for psf in ("blind", files["psf"]))
-            before, *after = (error(aligned(files["reference"], x), x) for x in (image, *results))
-            found.append(before - np.array(after))
+            found.append(aligned_gains(files["reference"], image, results))
             yield [pair.name, *(f"{gain:.1f}" for gain in found[-1])]
-        yield ["mean, least", *(f"{x.mean():.1f}, {x.min():.1f}" for x in np.transpose(found))]
+        yield mean_and_least(found)
 
     table(["Gain, dB", '`"blind"`', "measured kernel"], rows())
 
@@ -80,7 +79,7 @@ def rankings(folder):
     """Each frame is a folder with the files `image` and `psf`."""
 
     def row(frame):
-        files = {name: np.float64(values) for name, values in scenes_in(frame).items()}
+        files = floats_in(frame)
         image, psf = files["image"], files["psf"]
         rivals = {
             "the narrower copy": widened(psf, 0.65),
